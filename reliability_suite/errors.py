@@ -1,0 +1,21 @@
+"""Errors that users can act on. The plugin and the command line show them as one message."""
+
+
+class ReliabilityError(Exception):
+    """Something kept a run from measuring."""
+
+
+class SettingsError(ReliabilityError):
+    """An option, a setting or a decoding field is wrong."""
+
+
+class DataError(ReliabilityError):
+    """A dataset, an image or an answer file is missing or malformed."""
+
+
+class ModelError(ReliabilityError):
+    """A checkpoint cannot be loaded or decoded."""
+
+
+class StorageError(ReliabilityError):
+    """Traces or results cannot be written."""
