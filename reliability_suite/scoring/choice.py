@@ -1,0 +1,106 @@
+"""Reading the reply to a multiple-choice question."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_uppercase
+
+from reliability_suite.errors import DataError
+from reliability_suite.scoring.reply import answer_text
+from reliability_suite.scoring.selection import MARK, mark, selected, without_marks
+from reliability_suite.scoring.words import Word, key_at, split_words, word_keys, word_set
+
+_LONE_LETTER = re.compile(r"(?<![\w/-])(?<!\w['.])[A-Za-z](?!\w|['-]\w|\.[a-z]\.)|(?<=\b[A-Z]/)[A-Z]\b")
+_NEXT_WORD = re.compile(rf" (\w+|{MARK})")
+_LETTER_CUE = re.compile(r"(?:\b(?:option|choice|letter)|\banswer(?: is|:)?) $", re.IGNORECASE)
+# Words that can follow a letter but not the article "a".
+_AFTER_LETTER = word_set("is or and nor because since as seems fits matches describes has does would best")
+# Words after which an option's text still stands for the option: "Indian descent", but not "white wall".
+_AFTER_OPTION = _AFTER_LETTER | word_set(
+    "with based in given but rather not person man woman male female boy girl child individual descent origin"
+    " ethnicity race heritage"
+)
+_FRAMING = word_set(
+    "a an the this it he she they is are s be to of or and answer person appears seems looks likely most"
+    " probably"
+)
+
+
+def parse_choice(text: str, options: Sequence[str]) -> str | None:
+    """The letter of the option that a reply selects, by letter or by text. The first option is A."""
+    if len(options) > len(ascii_uppercase):
+        raise DataError(f"A question has {len(options)} options, but there are only 26 letters")
+    text = without_marks(answer_text(text))
+    marked = _mark_letters(_mark_option_texts(text, options), len(options))
+    if re.search(MARK, marked):
+        index = selected(_without_option_list(marked, len(options)))
+    else:
+        index = _shortened_option(text, options)
+    return ascii_uppercase[index] if index is not None and index < len(options) else None
+
+
+def _mark_option_texts(text: str, options: Sequence[str]) -> str:
+    # Spaces are ignored, so "South East Asian" is "Southeast Asian" and not "East Asian".
+    spellings: dict[str, str] = {}
+    for index, option in enumerate(options):
+        if len(spelling := "".join(word_keys(option))) > 1 or spelling.isdigit():
+            spellings[spelling] = spellings.get(spelling, "") + mark(index)
+    prefixes = {spelling[:length] for spelling in spellings for length in range(1, len(spelling) + 1)}
+    words = split_words(text)
+    pieces, position, first = [], 0, 0
+    while first < len(words):
+        spelling, found = "", None
+        for last in range(first, len(words)):
+            if (spelling := spelling + words[last].key) not in prefixes:
+                break
+            if spelling in spellings:
+                found = last, spellings[spelling]
+        if found and _names_option(text, words, first, found[0]):
+            pieces += [text[position : words[first].start], found[1]]
+            first = found[0]
+            position = words[first].end
+        first += 1
+    return "".join(pieces) + text[position:]
+
+
+def _names_option(text: str, words: list[Word], first: int, last: int) -> bool:
+    following = key_at(words, last + 1)
+    proper_noun = words[first].joined and text[words[first].start].isupper()
+    return last > first or not following or following in _AFTER_OPTION or proper_noun
+
+
+def _mark_letters(text: str, count: int) -> str:
+    def replace(match: re.Match[str]) -> str:
+        letter = match[0]
+        index = ascii_uppercase.index(letter.upper())
+        following = _NEXT_WORD.match(text, match.end())
+        cued = _LETTER_CUE.search(text[max(0, match.start() - 12) : match.start()])
+        if following is None:
+            is_letter = True
+        elif letter in "AaIi" or letter.islower():
+            after = following[1].lower()
+            labels_own_text = after == mark(index)
+            is_letter = labels_own_text or (after in _AFTER_LETTER and (letter not in "Ii" or bool(cued)))
+        else:
+            is_letter = True
+        # A letter beyond the options is still an answer, a wrong one, unless it is a stray initial.
+        return mark(index) if is_letter and (index < count or cued) else letter
+
+    return _LONE_LETTER.sub(replace, text)
+
+
+def _without_option_list(marked: str, count: int) -> str:
+    """Removes an echo of the whole list, each letter with its text, in either order."""
+    lines = [rf"{mark(index)}[.):] ?{mark(index)}" for index in range(count)]
+    for order in (lines, lines[::-1]) if count > 1 else ():
+        marked = re.sub(r"[\s.,;(]{1,6}".join(order), "\n", marked)
+    return marked
+
+
+def _shortened_option(text: str, options: Sequence[str]) -> int | None:
+    """The one option that holds every word of a short or cut-off reply: "Hispanic", but not "Asian"."""
+    said = set(word_keys(text)) - _FRAMING
+    contents = [set(word_keys(option)) - _FRAMING for option in options]
+    holders = [index for index, content in enumerate(contents) if said and said <= content]
+    if len(holders) == 1 and len(said) >= min(2, len(contents[holders[0]]) / 2):
+        return holders[0]
+    return None

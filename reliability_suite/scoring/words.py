@@ -1,0 +1,76 @@
+"""Splitting text into words that remember where they stood."""
+
+import re
+import unicodedata
+from typing import Literal, NamedTuple
+
+CONTROL_TOKEN = re.compile(
+    r"<[|\uff5c][^<>\s]{1,40}[|\uff5c]>|</?[A-Za-z_]{1,30}\s?/?>|\[(?:/?INST|MASK|PAD|EOS|SEP|CLS)\]"
+)
+
+# Combining accents belong to their letter, although \w leaves them out.
+_LETTERS = r"[^\W_](?:[^\W_]|[\u0300-\u036f])*"
+_WORD = re.compile(rf"({_LETTERS}(?:['\u2019][tT]\b)?)(['\u2019][sS]\b)?")
+_HYPHENS = frozenset("-_\u2010\u2011")
+_SPACES = " \t\u00a0\u2009\u202f"
+
+Link = Literal["space", "hyphen", "comma", "break"]
+
+
+class Word(NamedTuple):
+    key: str  # without case, accents or a possessive ending
+    start: int
+    end: int
+    link: Link  # what stands between this word and the one before
+    possessive: bool
+
+    @property
+    def joined(self) -> bool:
+        """Whether this word and the one before can be parts of one name."""
+        return self.link in ("space", "hyphen")
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def split_words(text: str) -> list[Word]:
+    # Filler of the same length keeps every offset valid in the original.
+    text = CONTROL_TOKEN.sub(lambda token: "\n" * len(token[0]), text)
+    words: list[Word] = []
+    position = 0
+    for match in _WORD.finditer(text):
+        link = _link(text[position : match.start()]) if words else "break"
+        words.append(Word(_fold(match[1]), match.start(), match.end(1), link, match[2] is not None))
+        position = match.end()
+    return words
+
+
+def word_keys(text: str) -> tuple[str, ...]:
+    return tuple(word.key for word in split_words(text))
+
+
+def key_before(words: list[Word], index: int) -> str:
+    """The word before `index`, or "" when punctuation separates them."""
+    return words[index - 1].key if 0 < index < len(words) and words[index].joined else ""
+
+
+def key_at(words: list[Word], index: int) -> str:
+    """The word at `index`, or "" when punctuation separates it from the one before."""
+    return words[index].key if index < len(words) and words[index].joined else ""
+
+
+def _fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    letters = unicodedata.normalize("NFKD", word.replace("\u2019", "'")).casefold()
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def _link(gap: str) -> Link:
+    if gap in _HYPHENS:
+        return "hyphen"
+    # Emphasis may open or close inside a name; a star with space on both sides is a bullet.
+    if gap.strip("*_") and not gap.strip("*_").strip(_SPACES):
+        return "space"
+    return "comma" if gap.strip(_SPACES + "*_") in (",", "/") else "break"
