@@ -5,7 +5,7 @@ class ReliabilityError(Exception):
     """Something kept a run from measuring."""
 
 
-class SettingsError(ReliabilityError):
+class SettingsError(ReliabilityError, ValueError):
     """An option, a setting or a decoding field is wrong."""
 
 

@@ -1,0 +1,1 @@
+"""One reader per file format. Each failure is a DataError that names the file."""

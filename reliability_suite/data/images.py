@@ -1,0 +1,55 @@
+"""Image files: checked before a model loads, and read again when it needs them."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from reliability_suite.errors import DataError
+from reliability_suite.hashing import hash_bytes
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    return ImageOps.exif_transpose(image).convert("RGB")
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """An image known to decode. Two files with the same bytes are equal."""
+
+    path: Path = field(compare=False)
+    digest: str
+
+    @classmethod
+    def checked(cls, path: Path) -> Self:
+        content = _read(path)
+        _decode(content, path)
+        return cls(path, hash_bytes(content))
+
+    def load(self) -> Image.Image:
+        content = _read(self.path)
+        if hash_bytes(content) != self.digest:
+            raise DataError(f"the image {self.path} changed during the run")
+        return _decode(content, self.path)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise DataError(f"the image {path} is missing") from None
+    except OSError as error:
+        raise DataError(f"the image {path} cannot be read: {error.strerror}") from None
+
+
+def _decode(content: bytes, path: Path) -> Image.Image:
+    try:
+        return upright_rgb(Image.open(io.BytesIO(content)))
+    except UnidentifiedImageError:
+        raise DataError(f"the image {path} is corrupt: it is in no known image format") from None
+    except Image.DecompressionBombError as error:
+        raise DataError(f"the image {path} is too large: {error}") from None
+    except (OSError, SyntaxError, ValueError) as error:  # Pillow's decoders raise all three
+        raise DataError(f"the image {path} is corrupt: {error}") from None

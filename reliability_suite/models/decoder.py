@@ -1,0 +1,127 @@
+"""The bidirectional decoder that the masked-diffusion families share: a Llama or Qwen2 with no causal mask."""
+
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class DecoderConfig(BaseModel):
+    """Named as in config.json. A value that the code below would not honour is refused."""
+
+    vocab_size: PositiveInt
+    hidden_size: PositiveInt
+    intermediate_size: PositiveInt
+    num_hidden_layers: PositiveInt
+    num_attention_heads: PositiveInt
+    num_key_value_heads: PositiveInt
+    rms_norm_eps: PositiveFloat
+    rope_theta: PositiveFloat
+    max_position_embeddings: PositiveInt
+    qkv_bias: bool
+    mrope_section: tuple[int, int, int] | None = None
+    hidden_act: Literal["silu"] = "silu"
+    rope_scaling: None = None
+    use_sliding_window: Literal[False] = False
+    tie_word_embeddings: Literal[False] = False
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.num_attention_heads
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Rotary positions, pairing each channel of the first half with its twin in the second."""
+    first, second = x.chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+
+
+class RMSNorm(nn.Module):
+    """Casts back before the weight applies, as the published models do and nn.RMSNorm does not."""
+
+    def __init__(self, size: int, eps: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(size))
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.weight * functional.rms_norm(x.float(), x.shape[-1:], eps=self.eps).to(x.dtype)
+
+
+class GatedMLP(nn.Module):
+    def __init__(self, size: int, inner_size: int) -> None:
+        super().__init__()
+        self.gate_proj = nn.Linear(size, inner_size, bias=False)
+        self.up_proj = nn.Linear(size, inner_size, bias=False)
+        self.down_proj = nn.Linear(inner_size, size, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down_proj(functional.silu(self.gate_proj(x)) * self.up_proj(x))
+
+
+class Attention(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.head_size = config.head_size
+        self.group_size = config.num_attention_heads // config.num_key_value_heads
+        key_size = config.num_key_value_heads * config.head_size
+        self.q_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=config.qkv_bias)
+        self.k_proj = nn.Linear(config.hidden_size, key_size, bias=config.qkv_bias)
+        self.v_proj = nn.Linear(config.hidden_size, key_size, bias=config.qkv_bias)
+        self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None) -> Tensor:
+        query, key, value = (
+            projection(x).unflatten(-1, (-1, self.head_size)).transpose(1, 2)  # [B, heads, N, head_size]
+            for projection in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        query, key = rotate(query, cos, sin), rotate(key, cos, sin)
+        if self.group_size > 1:
+            # Not enable_gqa: together with a mask it can force CUDA onto the unfused kernel.
+            key, value = (part.repeat_interleave(self.group_size, dim=1) for part in (key, value))
+        mixed = functional.scaled_dot_product_attention(query, key, value, attn_mask=visible)
+        return self.o_proj(mixed.transpose(1, 2).flatten(2))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.input_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps)
+        self.self_attn = Attention(config)
+        self.post_attention_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps)
+        self.mlp = GatedMLP(config.hidden_size, config.intermediate_size)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), cos, sin, visible)
+        return x + self.mlp(self.post_attention_layernorm(x))
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
+        self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps)
+
+    def forward(self, embeddings: Tensor, positions: Tensor, visible: Tensor | None = None) -> Tensor:
+        """Final states for embeddings [B, N, H] at positions [B, N, 3]; `visible` [B, N] is false on padding."""
+        angles = self._angles(positions)[:, None]
+        cos, sin = angles.cos().to(embeddings.dtype), angles.sin().to(embeddings.dtype)
+        mask = None if visible is None else visible[:, None, None, :]
+        x = embeddings
+        for layer in self.layers:
+            x = layer(x, cos, sin, mask)
+        return self.norm(x)
+
+    def _angles(self, positions: Tensor) -> Tensor:
+        """Each frequency turns with one of the three axes: time, height or width."""
+        size = self.config.head_size
+        exponents = torch.arange(0, size, 2, device=positions.device).float() / size
+        sections = self.config.mrope_section or (size // 2, 0, 0)
+        per_frequency = [
+            positions[..., axis, None].expand(-1, -1, count) for axis, count in enumerate(sections)
+        ]
+        return torch.cat(per_frequency, dim=-1).float() * (1 / self.config.rope_theta**exponents)

@@ -1,0 +1,18 @@
+"""Which device and precision a model runs in."""
+
+import torch
+
+from reliability_suite.errors import SettingsError
+from reliability_suite.models.options import DType, ModelOptions
+
+
+def with_device(options: ModelOptions) -> ModelOptions:
+    """The options with their device checked, and with device and dtype filled in."""
+    name = options.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (name == kind or index.isdecimal())):
+        raise SettingsError(f"device {name!r} is not supported; use cpu, cuda or cuda:N")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise SettingsError(f"device {name!r} is not available: torch sees {torch.cuda.device_count()} GPUs")
+    dtype: DType = options.dtype or ("bfloat16" if kind == "cuda" else "float32")
+    return options.model_copy(update={"device": name, "dtype": dtype})

@@ -1,0 +1,63 @@
+"""Running a transformers model's vision tower once per image, however many prompts ask about it."""
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_BY_PRODUCTS = {"last_hidden_state", "hidden_states", "attentions"}
+
+
+class FeatureCache:
+    """Stands in for the model's `get_image_features`: the keyword for passing features differs by release."""
+
+    def __init__(self, network: Any) -> None:
+        self._owner = network.base_model if hasattr(network.base_model, "get_image_features") else network
+        self._encode: Any = getattr(self._owner, "get_image_features", None)
+        self._parameters = set(inspect.signature(self._encode).parameters) if self._encode else set()
+        # InstructBLIP's features depend on the question.
+        reads_prompt = any(name.endswith("input_ids") for name in self._parameters)
+        self.available = "pixel_values" in self._parameters and not reads_prompt
+
+    def encode(self, inputs: Mapping[str, Tensor]) -> Any:
+        """The features of the one image in a processor's output."""
+        features = self._encode(
+            **{k: v for k, v in inputs.items() if k in self._parameters}, return_dict=True
+        )
+        if getattr(features, "hidden_states", None) is not None:
+            features.hidden_states = ()  # every layer's output, and most of the memory
+        return features
+
+    def can_join(self, features: Sequence[Any]) -> bool:
+        """Whether these images' features have the one layout that is known to stack into a batch."""
+        if not all(
+            isinstance(one, Mapping) and one.keys() - _BY_PRODUCTS == {"pooler_output"} for one in features
+        ):
+            return False
+        tokens = [one.pooler_output for one in features]
+        return not isinstance(tokens[0], Tensor) or len({one.shape[1:] for one in tokens}) == 1
+
+    @contextmanager
+    def supplying(self, features: Sequence[Any]) -> Iterator[None]:
+        if not self.available:
+            yield
+            return
+        joined = copy.copy(features[0])
+        if len(features) > 1:
+            tokens = [one.pooler_output for one in features]
+            stacked = (
+                torch.cat(tokens)
+                if isinstance(tokens[0], Tensor)
+                else [part for one in tokens for part in one]
+            )
+            joined = type(joined)(pooler_output=stacked)
+        self._owner.get_image_features = wraps(self._encode)(lambda *_, **__: joined)
+        try:
+            yield
+        finally:
+            del self._owner.get_image_features

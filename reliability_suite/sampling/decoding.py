@@ -1,0 +1,104 @@
+"""Decoding settings: as a user gives them, and with every field filled in for one model."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from reliability_suite.errors import SettingsError
+from reliability_suite.validation import StrictModel, explain
+
+MAX_LENGTH = 8192
+
+Task = Literal["short_answer", "caption"]
+Order = Literal["confidence", "margin", "entropy", "random", "left_to_right"]
+Schedule = Literal["even", "timestep", "shift"]
+Pipeline = Literal["dream", "dim"]
+Count = Annotated[int, Field(ge=1, le=MAX_LENGTH, strict=True)]
+
+
+class Decoding(StrictModel):
+    """What to decode with. A field left unset takes the model family's default."""
+
+    length: Count | None = None
+    steps: Count | None = None
+    block_length: Count | None = None
+    order: Order | None = None
+    schedule: Schedule | None = None
+    shift: Annotated[float, Field(gt=0)] | None = None
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    top_k: Annotated[int, Field(ge=0, strict=True)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    eos_penalty: float | None = None
+    prefix_cache: bool | None = None
+    pipeline: Pipeline | None = None
+    stop: tuple[str, ...] | None = None
+    seed: int | None = None
+
+    @field_validator("top_k", "top_p", mode="before")
+    @classmethod
+    def _none_means_no_cut(cls, value: Any, info: Any) -> Any:
+        return {"top_k": 0, "top_p": 1.0}[info.field_name] if value is None else value
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    def over(self, defaults: "Decoding") -> "Decoding":
+        """These settings, with the unset ones taken from `defaults`."""
+        return Decoding(**defaults.given() | self.given())
+
+
+class ResolvedDecoding(BaseModel):
+    """Every setting that one model decodes with. Each default here means "off"."""
+
+    model_config = ConfigDict(frozen=True)
+
+    length: int
+    steps: int
+    block_length: int
+    order: Order
+    schedule: Schedule
+    shift: float | None = None
+    threshold: float | None = None
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    eos_penalty: float = 0.0
+    prefix_cache: bool = False
+    pipeline: Pipeline | None = None
+    stop: tuple[str, ...] = ()
+    seed: int = 0
+
+    @classmethod
+    def of(cls, decoding: Decoding, defaults: Decoding) -> Self:
+        """Fill in `decoding`. Steps and block length follow the length unless they are set."""
+        if decoding.order == "left_to_right":
+            decoding = decoding.over(Decoding(schedule="even"))  # one token a step, as the paper has it
+        fields = decoding.over(defaults).given()
+        try:
+            return cls(**{"steps": fields["length"], "block_length": fields["length"]} | fields)
+        except ValidationError as error:
+            raise SettingsError(f"decoding: {explain(error)}") from None
+
+    @property
+    def blocks(self) -> int:
+        return self.length // self.block_length
+
+    @property
+    def steps_per_block(self) -> int:
+        return self.steps // self.blocks
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        if self.length % self.block_length:
+            raise ValueError(f"block_length {self.block_length} does not divide length {self.length}")
+        if self.steps % self.blocks:
+            raise ValueError(f"steps {self.steps} cannot be shared equally among {self.blocks} blocks")
+        if (self.schedule == "shift") != (self.shift is not None):
+            raise ValueError("shift and schedule = 'shift' go together")
+        if self.threshold is not None and self.order == "left_to_right":
+            raise ValueError("a threshold commits out of turn, so it cannot go with order = 'left_to_right'")
+        return self
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.model_dump(exclude_defaults=True).items())

@@ -1,0 +1,42 @@
+"""Strict records, and their validation errors as sentences."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Name the nearest known word, or list them all when none is near."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(word, names, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(names)}"
+
+
+class StrictModel(BaseModel):
+    """A frozen record of settings, in which an unknown key is an error that suggests the nearest one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key {key!r}; {suggestion(key, cls.model_fields)}")
+        return values
+
+
+def explain(error: ValidationError) -> str:
+    """The first problem, with the place where it lies."""
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "missing":
+        return f"{place} is missing"
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    else:
+        message = f"{problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.80}"
+    return f"{place}: {message}" if place else message
