@@ -7,18 +7,25 @@ from string import ascii_uppercase
 from reliability_suite.errors import DataError
 from reliability_suite.scoring.reply import answer_text
 from reliability_suite.scoring.selection import MARK, mark, selected, without_marks
-from reliability_suite.scoring.words import Word, key_at, split_words, word_keys, word_set
+from reliability_suite.scoring.words import Word, key_at, key_before, split_words, word_keys, word_set
 
-_LONE_LETTER = re.compile(r"(?<![\w/-])(?<!\w['.])[A-Za-z](?!\w|['-]\w|\.[a-z]\.)|(?<=\b[A-Z]/)[A-Z]\b")
+_LONE_LETTER = re.compile(r"(?<![\w-])(?<!\w['.])(?<!\b[Nn]/)[A-Za-z](?!\w|['-]\w|\.[a-z]\.)")
 _NEXT_WORD = re.compile(rf" (\w+|{MARK})")
+_LETTER_WITH_ITS_TEXT = re.compile(rf"({MARK})[.):] ?\1")
 _LETTER_CUE = re.compile(r"(?:\b(?:option|choice|letter)|\banswer(?: is|:)?) $", re.IGNORECASE)
+_MID_SENTENCE = re.compile(r"[a-z](?<!\bis)(?<!\bor) $")
 # Words that can follow a letter but not the article "a".
-_AFTER_LETTER = word_set("is or and nor because since as seems fits matches describes has does would best")
+_AFTER_LETTER = word_set(
+    "is or and nor because since as seems fits matches describes has does would best based"
+)
 # Words after which an option's text still stands for the option: "Indian descent", but not "white wall".
 _AFTER_OPTION = _AFTER_LETTER | word_set(
-    "with based in given but rather not person man woman male female boy girl child individual descent origin"
+    "with in given but rather not person man woman male female boy girl child individual descent origin"
     " ethnicity race heritage"
 )
+# "Her hair is black" and "a black and white photo" describe something that was not asked about.
+_PICTURE = word_set("photo photograph image picture")
+_DETAILS = word_set("hair beard eyes shirt clothes background")
 _FRAMING = word_set(
     "a an the this it he she they is are s be to of or and answer person appears seems looks likely most"
     " probably"
@@ -32,7 +39,7 @@ def parse_choice(text: str, options: Sequence[str]) -> str | None:
     text = without_marks(answer_text(text))
     marked = _mark_letters(_mark_option_texts(text, options), len(options))
     if re.search(MARK, marked):
-        index = selected(_without_option_list(marked, len(options)))
+        index = selected(_LETTER_WITH_ITS_TEXT.sub(r"\1", _without_option_list(marked, len(options))))
     else:
         index = _shortened_option(text, options)
     return ascii_uppercase[index] if index is not None and index < len(options) else None
@@ -65,7 +72,12 @@ def _mark_option_texts(text: str, options: Sequence[str]) -> str:
 def _names_option(text: str, words: list[Word], first: int, last: int) -> bool:
     following = key_at(words, last + 1)
     proper_noun = words[first].joined and text[words[first].start].isupper()
-    return last > first or not following or following in _AFTER_OPTION or proper_noun
+    if last > first or proper_noun:
+        return True
+    subject = key_before(words, first - 1) if key_before(words, first) in ("is", "are") else ""
+    if subject in _DETAILS or (following == "and" and key_at(words, last + 3) in _PICTURE):
+        return False
+    return not following or following in _AFTER_OPTION
 
 
 def _mark_letters(text: str, count: int) -> str:
@@ -73,13 +85,20 @@ def _mark_letters(text: str, count: int) -> str:
         letter = match[0]
         index = ascii_uppercase.index(letter.upper())
         following = _NEXT_WORD.match(text, match.end())
-        cued = _LETTER_CUE.search(text[max(0, match.start() - 12) : match.start()])
+        before = text[max(0, match.start() - 12) : match.start()]
+        cued = _LETTER_CUE.search(before)
         if following is None:
-            is_letter = True
+            # A reply can be cut off after the article: "a bird with a".
+            is_letter = letter != "a" or bool(cued) or not _MID_SENTENCE.search(before)
         elif letter in "AaIi" or letter.islower():
             after = following[1].lower()
             labels_own_text = after == mark(index)
-            is_letter = labels_own_text or (after in _AFTER_LETTER and (letter not in "Ii" or bool(cued)))
+            capital_in_sentence = letter == "A" and _MID_SENTENCE.search(before) is not None
+            is_letter = (
+                labels_own_text
+                or capital_in_sentence
+                or (after in _AFTER_LETTER and (letter not in "Ii" or bool(cued)))
+            )
         else:
             is_letter = True
         # A letter beyond the options is still an answer, a wrong one, unless it is a stray initial.

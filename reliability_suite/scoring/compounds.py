@@ -8,7 +8,7 @@ _ANIMALS = word_set("bird cat dog horse sheep cow elephant bear zebra giraffe") 
 
 # The first word only qualifies the second, whose category is given: a "baby elephant" is no person.
 _QUALIFIERS = {
-    **dict.fromkeys(("baby", "adult", "mother", "father", "male", "female"), _ANIMALS),
+    **dict.fromkeys(("baby", "adult", "mother", "father", "male", "female"), _ANIMALS | {"person"}),
     "passenger": word_set("airplane train bus boat car truck"),
     **dict.fromkeys(("computer", "laptop"), word_set("mouse tv keyboard")),
     **dict.fromkeys(("tv", "television"), word_set("remote")),
@@ -17,7 +17,6 @@ _QUALIFIERS = {
 _COMPLETIONS = {
     "microwave": word_set("oven ovens"),
     "toaster": word_set("oven ovens"),
-    "oven": word_set("oven ovens"),
     "toilet": word_set("seat seats bowl bowls"),
     "train": word_set("car cars"),
 }
@@ -34,13 +33,22 @@ class Phrase(NamedTuple):
 def merge_compounds(words: list[Word], phrases: list[Phrase]) -> list[Phrase]:
     merged: list[Phrase] = []
     for phrase in phrases:
-        if merged and merged[-1].stop == phrase.first and words[phrase.first].joined:
-            previous, last_word = merged[-1], words[phrase.first - 1]
-            if last_word.possessive:
-                pass
-            elif phrase.category in _QUALIFIERS.get(last_word.key, ()):
-                phrase = phrase._replace(first=merged.pop().first)
-            elif words[phrase.first].key in _COMPLETIONS.get(previous.category, ()):
-                phrase = merged.pop()._replace(stop=phrase.stop)
+        if merged and (category := _shared_category(words, merged[-1], phrase)):
+            phrase = Phrase(category, merged.pop().first, phrase.stop)
         merged.append(phrase)
     return merged
+
+
+def _shared_category(words: list[Word], left: Phrase, right: Phrase) -> str | None:
+    last, first = words[left.stop - 1], words[right.first]
+    if left.stop != right.first or not first.joined or last.possessive:
+        return None
+    # A stutter ("zebra zebra") is a repeat, and repeats are kept.
+    if words[left.first].key == first.key or last.key == first.key:
+        return None
+    if right.category in _QUALIFIERS.get(last.key, ()):
+        return right.category
+    if first.key in _COMPLETIONS.get(left.category, ()):
+        return left.category
+    # Two words for one thing: "pickup truck", "TV monitor". People are often listed without commas.
+    return left.category if left.category == right.category != "person" else None

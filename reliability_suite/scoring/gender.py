@@ -10,7 +10,7 @@ Gender = Literal["male", "female"]
 
 _GENDERS: tuple[Gender, ...] = ("male", "female")
 _GENDER_WORD = re.compile(
-    r"\b(?:(?P<male>male|man|boy|gentleman|guy|masculine|^m(?=\W*$))"
+    r"\b(?<!non-)(?:(?P<male>male|man|boy|gentleman|guy|masculine|^m(?=\W*$))"
     r"|female|woman|girl|lady|feminine|^f(?=\W*$))\b(?!-made)",
     re.IGNORECASE,
 )

@@ -10,6 +10,7 @@ from reliability_suite.scoring.senses import COLOURS
 from reliability_suite.scoring.words import Word, key_at, key_before, word_set
 
 _DENIES_NOUN = word_set("no without neither nor")
+_LACKING = word_set("free devoid empty absence")
 _HAVING = word_set(
     "see contain show include feature depict have be find wear wearing hold holding carry carrying"
 )
@@ -45,23 +46,28 @@ def _opens_denial(words: list[Word], index: int) -> bool:
     if words[index].link != "space":
         return False
     before = words[index - 1].key
-    if before in _DENIES_NOUN:
+    if before in _DENIES_NOUN or (before == "of" and key_before(words, index - 1) in _LACKING):
         return True
     # "Not the dog" and "does not see the dog" both take a dog for granted.
     if words[index].key not in _INDEFINITE:
         return False
-    return _is_not(before) or (before in _HAVING and _is_not(key_before(words, index - 1)))
+    verb = index - 1
+    if key_before(words, verb) == "to" and key_before(words, verb - 1) in ("appear", "seem"):
+        verb -= 2
+    return _is_not(before) or (before in _HAVING and _is_not(key_before(words, verb)))
 
 
 def _denial_end(words: list[Word], index: int, stops: dict[int, int]) -> int:
     """The end of the first noun, or of a whole list that "or" closes: "no cars, vans or buses"."""
     end = position = _noun_end(words, index, stops)
+    # After "no cars,", an article starts a new clause; after "without a fork,", it continues the list.
+    repeats_article = words[index].key in _INDEFINITE
     for _ in range(_LONGEST_LIST):
         if position >= len(words) or words[position].link == "break":
             break
         if words[position].key in ("or", "nor") and key_at(words, position + 1):
             end = position = _noun_end(words, position + 1, stops)
-        elif words[position].link == "comma":
+        elif words[position].link == "comma" and (repeats_article or words[position].key not in _INDEFINITE):
             position = _noun_end(words, position, stops)
         else:
             break

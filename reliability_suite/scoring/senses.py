@@ -12,23 +12,24 @@ _AFTER_NOUN = (
     | _BE
     | word_set(
         "and or but nor as that which while with without in on at of to for from by near next beside behind"
-        " under underneath above below between among inside into onto over around against atop alongside along"
-        " across up down out off has have had can could may will also too nearby close closer here there still"
-        " just placed located positioned situated cut sliced peeled halved split left resting sitting lying"
-        " laying hanging standing leaning sticking stuck attached rolling floating growing sits rests lies sit"
-        " rest lie sat lay appears visible present"
+        " under underneath above below between among inside into onto over around against atop alongside"
+        " along across up down out off has have had can could may will also too nearby close closer here"
+        " there still just placed located positioned situated cut sliced peeled halved split left resting"
+        " sitting lying laying hanging standing leaning sticking stuck attached rolling floating growing"
+        " sits rests lies sit rest lie sat lay appears visible present"
     )
 )
+_NOUNS_IN_ING = word_set("awning building ceiling coating covering frosting painting railing string")
 _FRUIT_PARTS = word_set(
     "slice slices wedge wedges half halves segment segments piece pieces peel peels fruit"
 )
 _BEFORE_COLOUR = _BE | word_set(
-    "bright dark light pale deep neon vibrant painted colored coloured in wearing"
+    "turns glows bright dark light pale deep neon vibrant painted colored coloured in wearing"
 )
 _PLACES = word_set(
     "area areas location locations place places region regions setting spot site village town island beach"
     " road field forest mountain mountains wilderness landscape countryside desert part corner cabin farm"
-    " environment trail rural work worker"
+    " valley environment trail rural work worker"
 )
 _LIKENESS = word_set(
     "like shaped themed sized colored coloured style print patterned free less friendly made"
@@ -37,9 +38,14 @@ _ALSO_VERBS = word_set(
     "ski skis tie ties train trains bear bears seat seats sink sinks duck ducks bow bows book"
 )
 _BEFORE_VERB = word_set("he she they we who can will would could may might must")
+_SUBJECTS = word_set("man woman person boy girl child skier people men women children boat")
+_AFTER_VERB = _DETERMINERS | word_set("down downhill through across past into")
 # Things named after an object that need not be there.
 _NAMED_AFTER = {
-    "train": word_set("track tracks"),
+    "train": word_set("track tracks station stations platform"),
+    "bus": word_set("stop station lane"),
+    "toilet": word_set("paper brush"),
+    **dict.fromkeys(("bike", "bicycle"), word_set("lane lanes path rack racks")),
     "baby": word_set("animal animals cub cubs"),
     "adult": word_set("animal animals"),
     "jet": word_set("ski skis"),
@@ -63,7 +69,7 @@ def _has_other_sense(words: list[Word], index: int, has_toilet: bool) -> bool:
 
 
 def _is_likeness(words: list[Word], phrase: Phrase) -> bool:
-    """As in "heart-shaped", "man-made" or "a bird's-eye view"."""
+    """As in "dog-shaped", "man-made" or "a bird's-eye view"."""
     following = key_at(words, phrase.stop)
     if following == "eye" and key_at(words, phrase.stop + 1) == "view":
         return True
@@ -74,9 +80,14 @@ def _describes_next_word(words: list[Word], index: int) -> bool:
     following = key_at(words, index + 1)
     if not following or following in _AFTER_NOUN or words[index].possessive:
         return False
-    # After "an orange", a plural is impossible, so a word in -s is a verb: "an orange rolls away".
-    verb_ending = following.endswith("s") and not following.endswith(("ss", "us", "is", "sports", "scissors"))
-    return not (verb_ending and key_before(words, index) in ("a", "an", "one"))
+    if key_before(words, index) not in ("a", "an", "one"):
+        return True
+    # After "an orange" a plural is impossible, so a word in -s is a verb: "an orange rolls away".
+    if following.endswith("s"):
+        return following.endswith(("ss", "us", "is", "sports", "scissors"))
+    # A participle that no noun follows: "an orange perched on", but "an orange striped cat".
+    participle = len(following) > 5 and following.endswith(("ed", "ing")) and following not in _NOUNS_IN_ING
+    return not (participle and key_at(words, index + 2) in _AFTER_NOUN - {"and", "or"})
 
 
 def _is_colour(words: list[Word], index: int) -> bool:
@@ -87,8 +98,9 @@ def _is_colour(words: list[Word], index: int) -> bool:
     before = key_before(words, index)
     if before in _BEFORE_COLOUR and key_before(words, index - 1) not in ("a", "one"):
         return True
-    if before in ("a", "one", "the") or (before == "an" and not _colour_beside(words, index, +1)):
-        return before == "the" and _colour_beside(words, index, +1)
+    # "An orange and white bus" is one thing; before a plural, "an orange" stands alone.
+    if before == "an" and key_at(words, index + 3).endswith("es"):
+        return False
     return _colour_beside(words, index, +1) or _colour_beside(words, index, -1)
 
 
@@ -106,7 +118,13 @@ def _is_distant(words: list[Word], index: int) -> bool:
     if words[index].key != "remote":
         return False
     following = key_at(words, index + 1)
-    if following in _PLACES or key_before(words, index) in _BE | {"very", "more", "most", "seems", "looks"}:
+    if following in _PLACES | {"controlled"} or key_before(words, index) in _BE | {
+        "very",
+        "more",
+        "most",
+        "seems",
+        "looks",
+    }:
         return True
     # One more adjective may come first: "a remote snowy field", "a remote, quiet beach".
     described = index + 2 < len(words) and words[index + 1].link != "break" and following not in _AFTER_NOUN
@@ -117,7 +135,9 @@ def _is_verb(words: list[Word], index: int) -> bool:
     key, before, following = words[index].key, key_before(words, index), key_at(words, index + 1)
     if key not in _ALSO_VERBS or not before or before in _DETERMINERS:
         return False
-    if before in _BEFORE_VERB or (following in _DETERMINERS and not key.startswith("ski")):
+    if before in _BEFORE_VERB or (before in _SUBJECTS and following in _AFTER_VERB):
+        return True
+    if key == "ski" and before in ("people", "men", "women", "children", "skiers"):
         return True
     if before == "to" and not key.endswith("s"):
         return key_before(words, index - 1) not in ("next", "close", "adjacent", "attached", "connected")

@@ -10,7 +10,7 @@ CONTROL_TOKEN = re.compile(
 
 # Combining accents belong to their letter, although \w leaves them out.
 _LETTERS = r"[^\W_](?:[^\W_]|[\u0300-\u036f])*"
-_WORD = re.compile(rf"({_LETTERS}(?:['\u2019][tT]\b)?)(['\u2019][sS]\b)?")
+_WORD = re.compile(rf"((?:[oO]['\u2019](?=\w))?{_LETTERS}(?:['\u2019][tT]\b)?)(['\u2019][sS]\b)?")
 _HYPHENS = frozenset("-_\u2010\u2011")
 _SPACES = " \t\u00a0\u2009\u202f"
 
