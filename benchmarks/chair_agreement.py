@@ -7,6 +7,7 @@ DATA_DIR/chair/oracle/*.jsonl holds captions, each with the `gt` and `mentioned`
 
 import argparse
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +58,8 @@ def totals(rows: list[Row], scorer: str) -> list[object]:
 
 
 def print_table(header: list[str], lines: list[list[object]]) -> None:
-    rule: list[object] = ["---"] * len(header)
-    for cells in [[*header], rule, *lines]:
+    table: list[Sequence[object]] = [header, ["---"] * len(header), *lines]
+    for cells in table:
         print("| " + " | ".join(map(str, cells)) + " |")
 
 
