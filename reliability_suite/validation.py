@@ -2,16 +2,27 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+
+
+def beside_config(path: Path, info: ValidationInfo) -> Path:
+    """Paths are relative to the file that names them, whose folder is the validation context."""
+    return ((info.context or Path()) / path.expanduser()).absolute()
+
+
+ConfigPath = Annotated[Path, AfterValidator(beside_config)]
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Name the nearest known word, or list them all when none is near."""
+    """Name the nearest known word, or list them (by their first part) when none is near."""
     names = sorted(known)
     nearest = difflib.get_close_matches(word, names, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(names)}"
+    if nearest:
+        return f"did you mean {nearest[0]!r}?"
+    return f"known: {', '.join(dict.fromkeys(name.partition('.')[0] for name in names))}"
 
 
 class StrictModel(BaseModel):

@@ -81,7 +81,7 @@ class Checkpoint:
         return hash_values({file.name: digest for file, digest in zip(files, digests, strict=True)})
 
     def check_unchanged(self) -> None:
-        """Refuse to go on if a trainer has rewritten a file: its replies would be filed under the old hash."""
+        """Stop if a trainer has rewritten a file: new replies would be filed under the old hash."""
         for path, version in self._versions.items():
             if _version(path) != version:
                 raise ModelError(f"{path} changed during the run; gate a checkpoint that is finished")

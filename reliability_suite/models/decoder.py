@@ -1,4 +1,4 @@
-"""The bidirectional decoder that the masked-diffusion families share: a Llama or Qwen2 with no causal mask."""
+"""The decoder that the masked-diffusion families share: a Llama or Qwen2 with no causal mask."""
 
 from typing import Literal
 
@@ -107,7 +107,7 @@ class Decoder(nn.Module):
         self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps)
 
     def forward(self, embeddings: Tensor, positions: Tensor, visible: Tensor | None = None) -> Tensor:
-        """Final states for embeddings [B, N, H] at positions [B, N, 3]; `visible` [B, N] is false on padding."""
+        """Final states for embeddings [B, N, H] at positions [B, N, 3]; `visible` [B, N] hides padding."""
         angles = self._angles(positions)[:, None]
         cos, sin = angles.cos().to(embeddings.dtype), angles.sin().to(embeddings.dtype)
         mask = None if visible is None else visible[:, None, None, :]

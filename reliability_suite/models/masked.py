@@ -107,7 +107,7 @@ class MaskedModel(Model):
         longest = max(len(prompt.positions) for prompt in prompts)
         if longest + decoding.length > (context := self.network.model.config.max_position_embeddings):
             raise ModelError(
-                f"a prompt of {longest} tokens and a reply of {decoding.length} exceed its context of {context}"
+                f"{longest} prompt and {decoding.length} reply tokens exceed its context of {context}"
             )
         record = denoise(
             PromptBatch(self.network, prompts, decoding.length, self.shifted_logits),

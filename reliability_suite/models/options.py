@@ -14,4 +14,4 @@ class ModelOptions(StrictModel):
     dtype: DType | None = None  # bfloat16 on a GPU, float32 on a CPU
     batch_size: Annotated[int, Field(ge=1, strict=True)] = 8
     system_prompt: str | None = None  # the checkpoint's template decides
-    processor: dict[str, JsonValue] = {}  # overrides of the checkpoint's image processing
+    processor: dict[str, JsonValue] = Field(default_factory=dict)  # overrides of the image processing

@@ -48,7 +48,7 @@ class QwenImageProcessor(StrictModel):
         return sides[0], sides[1]
 
     def __call__(self, image: Image.Image) -> tuple[Tensor, tuple[int, int]]:
-        """Patches [N, values], the ones that merge side by side, and the rows and columns of the patch grid."""
+        """Patches [N, values], with those that merge side by side, and the grid's rows and columns."""
         width, height = self.size_for(*image.size)
         scaled = np.asarray(image.resize((width, height), self.resample)) * self.rescale_factor
         pixels = (torch.from_numpy(scaled).float() - torch.tensor(self.image_mean)) / torch.tensor(

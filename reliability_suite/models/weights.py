@@ -25,7 +25,7 @@ def load_weights(
                 )
             if tensor.shape != shapes[key]:
                 raise ModelError(
-                    f"{shard}: {key} has shape {list(tensor.shape)}, but config.json implies {list(shapes[key])}"
+                    f"{shard}: {key} is {list(tensor.shape)}, but config.json implies {list(shapes[key])}"
                 )
             # Copied, since a mapped file that is overwritten would change the weights under us.
             weights[key] = tensor.to(device, dtype, copy=True)

@@ -27,7 +27,8 @@ def propose(
 ) -> Candidates:
     """Choose a token for each row of `logits` [N, V]. `draws` [N] are uniform numbers, used in sampling."""
     logits = logits.float()
-    normaliser = _log_normaliser(logits)
+    top, likeliest = logits.max(-1, keepdim=True)
+    normaliser = _log_normaliser(logits, top, likeliest)
     if not normaliser.isfinite().all():
         raise ModelError("its logits are NaN or infinite; the weights are damaged, or overflow in this dtype")
 
@@ -35,6 +36,7 @@ def propose(
     if penalty:
         adjusted = logits.clone()
         adjusted[:, penalty[0]] += penalty[1]
+        likeliest = adjusted.argmax(-1, keepdim=True)
     if decoding.temperature:
         adjusted = adjusted / decoding.temperature
     probabilities, ids = _shortlist(adjusted, decoding)
@@ -43,23 +45,23 @@ def propose(
         running = probabilities.cumsum(-1)
         picked = torch.searchsorted(running, draws[:, None] * running[:, -1:], right=True)
         token, chance = ids.gather(-1, picked), probabilities.gather(-1, picked)[:, 0]
-        raw = logits.gather(-1, token)[:, 0]
+        raw = logits.gather(-1, token)
     else:
-        token, chance = adjusted.argmax(-1, keepdim=True), probabilities.amax(-1)
-        raw = logits.amax(-1)  # the paper's confidence; another token's when a penalty overrules it
+        # The paper's confidence is the largest probability, even where a penalty overrules that token.
+        token, chance, raw = likeliest, probabilities.amax(-1), top
 
     return Candidates(
         token=token[:, 0],
-        confidence=(raw.double() - normaliser).exp(),
+        confidence=(raw.double() - normaliser).exp()[:, 0],
         score=_score(probabilities, chance, decoding),
-        watched=(logits[:, watch].double() - normaliser[:, None]).clamp(min=_LOG_OF_ZERO),
+        watched=(logits[:, watch].double() - normaliser).clamp(min=_LOG_OF_ZERO),
     )
 
 
-def _log_normaliser(logits: Tensor) -> Tensor:
-    # Summed in float64, or confident positions would tie at 1.
-    top = logits.amax(-1, keepdim=True)
-    return top[:, 0].double() + (logits - top).exp_().sum(-1, dtype=torch.float64).log()
+def _log_normaliser(logits: Tensor, top: Tensor, likeliest: Tensor) -> Tensor:
+    """The top token's term joins the sum in float64, or confident positions would tie at 1."""
+    others = (logits - top).exp_().scatter_(-1, likeliest, 0).sum(-1, keepdim=True)
+    return top.double() + others.double().log1p()
 
 
 def _shortlist(logits: Tensor, decoding: ResolvedDecoding) -> tuple[Tensor, Tensor]:
@@ -78,7 +80,7 @@ def _shortlist(logits: Tensor, decoding: ResolvedDecoding) -> tuple[Tensor, Tens
 
     values = values.double()
     if decoding.top_p < 1:
-        shares = (values - _log_normaliser(logits)[:, None]).exp()
+        shares = (values - _log_normaliser(logits, *logits.max(-1, keepdim=True))).exp()
         values = values.masked_fill(shares.cumsum(-1) - shares > decoding.top_p, -torch.inf)
     return values.softmax(-1), ids
 

@@ -15,7 +15,7 @@ from reliability_suite.sampling.noise import uniform_draws
 from reliability_suite.sampling.recorder import Recorder
 
 # Logits held at once. A batch of long replies over a real vocabulary would take gigabytes.
-_LOGITS_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}
+_LOGITS_AT_ONCE = {"cpu": 2**24, "cuda": 2**26}
 
 
 class Denoiser(Protocol):
@@ -65,7 +65,7 @@ def denoise(
         scored = (is_open if len(watch) else eligible) & working[:, None]
         states = denoiser.states(record.canvas[rows], rows)[scored[rows]]
         penalty = _eos_penalty(decoding, step, alphabet)
-        chunk = max(1, _LOGITS_AT_ONCE.get(watch.device.type, 2**22) // alphabet.size)
+        chunk = max(1, _LOGITS_AT_ONCE[watch.device.type] // alphabet.size)
         parts = [
             propose(denoiser.head(some_states), decoding, some_draws, watch, penalty)
             for some_states, some_draws in zip(

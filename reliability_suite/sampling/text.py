@@ -26,7 +26,7 @@ class Detokenizer:
         start = 0
         for position, token in enumerate(reply):
             prefix = self.decode(reply[: position + 1])
-            settled = len(commonprefix([prefix, padded]))
+            settled = len(commonprefix([prefix, padded]))  # noqa: RUF071 (these are not paths)
             # Tokens that each hold some bytes of one character share it.
             end = settled + prefix[settled:].startswith(_INCOMPLETE_CHARACTER)
             low, high = max(start - margin, 0), min(end - margin, len(text))

@@ -6,8 +6,10 @@ from reliability_suite.scoring.implied import LEAD_IN, YesNo, doubts, implied_an
 from reliability_suite.scoring.reply import CORRECTION, answer_text, sentences
 
 _BOTH_OFFERED = re.compile(r"\b(?:yes'?,? ?(?:or|/) ?'?no|no ?(?:or|/) ?yes)\b", re.IGNORECASE)
-# A model that runs on invents speakers, whose labels are in capitals.
-_NEXT_SPEAKER = re.compile(r"^((?i:yes|no)) [A-Z]{2,}:.*", re.DOTALL)
+# A model that runs on after its answer invents speakers, whose labels are in capitals, or chains words with
+# slashes. A chain of nothing but possible answers is a menu, and gives none.
+_POSSIBLE_ANSWER = r"(?i:yes|no|maybe|perhaps|not|n/a|un\w+|i |can|don)"
+_RUN_ON = re.compile(rf"^((?i:yes|no))(?: [A-Z]{{2,}}:|/\w+/(?!{_POSSIBLE_ANSWER})\w).*", re.DOTALL)
 _BOTH_GIVEN = re.compile(r"\b(?:yes (?:and|nor) no|no and yes|yes no|no yes|^yes,? there (?:is|are) no)\b")
 _NO_DOUBT = re.compile(r"\b(?:(?:there is |there's )?no|without(?: a| any)?) (?:doubt|question)\b", re.I)
 _PLEASANTRY = re.compile(
@@ -26,7 +28,7 @@ _OVERRULES = re.compile(CORRECTION + r"|\banswer(?::| is\b)")
 
 def parse_yes_no(text: str) -> YesNo | None:
     """The answer that a reply gives, or None when it gives no single answer."""
-    text = _NEXT_SPEAKER.sub(r"\1", answer_text(text))
+    text = _RUN_ON.sub(r"\1", answer_text(text))
     text = _NO_DOUBT.sub(" certainly,", _BOTH_OFFERED.sub(" ", _PLEASANTRY.sub("", text)))
     statements = list(sentences(text, answered=_answer_words))
     if statements and _BOTH_GIVEN.search(statements[0]):

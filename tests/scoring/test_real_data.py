@@ -41,13 +41,13 @@ def test_free_text_departs_from_the_official_rule_only_where_that_misreads(real_
     folder = real_data / "pope/answers"
     unusual = {row["question_id"] for row in rows(folder / "llava_llama2_13b_popular_unusual.jsonl")}
     ours = departures(folder / "llava_llama2_13b_popular_free_text.jsonl")
-    # Model-labelled. Reply 1212 opens with "Yes", so it is not listed as unusual, but it offers both answers.
-    assert ours.keys() - unusual == {1212}
+    assert ours.keys() <= unusual
+    # Model-labelled.
     assert ours == {
         **dict.fromkeys([40, 89, 124, 200, 704, 978, 1240, 1360, 1395, 1438, 1484, 1501], "no"),
         **dict.fromkeys([1920, 2066, 2990], "no"),
         **dict.fromkeys([1727, 1975, 2921], "yes"),
-        **dict.fromkeys([52, 53, 1212, 1237, 1726, 1911, 1912, 2830]),
+        **dict.fromkeys([52, 53, 1237, 1726, 1911, 1912, 2830]),
     }
 
 

@@ -137,6 +137,8 @@ UNREADABLE = [
     "Yes and no",
     "Yes and no. There is a toy dog.",
     "yes/no",
+    "Yes/No/Maybe",
+    "Yes/No/Not sure",
     "Yes, no",
     "Yes\nNo",
     "Yes No Yes No",

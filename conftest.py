@@ -1,0 +1,1 @@
+pytest_plugins = ["reliability_suite.plugin"]

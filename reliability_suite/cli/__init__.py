@@ -1,0 +1,26 @@
+"""The `reliability-suite` command."""
+
+import sys
+
+import typer
+
+from reliability_suite.cli import score, trace
+from reliability_suite.errors import ReliabilityError
+from reliability_suite.report.wording import printable
+
+app = typer.Typer(
+    help="The release gate for diffusion vision-language models. Gate one with: pytest suites/ --model=PATH",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(trace.trace)
+app.add_typer(score.app, name="score")
+
+
+def main() -> None:
+    try:
+        app()
+    except ReliabilityError as error:
+        typer.secho(f"ERROR: {printable(str(error))}", fg="red", err=True)
+        sys.exit(2)

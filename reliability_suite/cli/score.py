@@ -1,0 +1,71 @@
+"""`reliability-suite score`: gate replies that another harness made."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from reliability_suite.config import Options, Settings, load_settings
+from reliability_suite.errors import ReliabilityError
+from reliability_suite.report import closing_lines, failure_message, write_report
+from reliability_suite.results import Evidence
+from reliability_suite.runs.imported import score_chair, score_pope
+from reliability_suite.verdict import conclude
+
+app = typer.Typer(help="Gate answer or caption files that another harness made.", no_args_is_help=True)
+
+Data = Annotated[str | None, typer.Option(metavar="DIR", help="A folder that holds coco/ and pope/.")]
+SuiteConfig = Annotated[str | None, typer.Option(metavar="FILE", help="The settings, with the limits.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.")]
+Partial = Annotated[bool, typer.Option("--partial", help="Score only the ids that both sides have.")]
+
+
+@app.command()
+def pope(
+    answers: Annotated[Path, typer.Argument(help="The answers, as JSON Lines or a JSON array.")],
+    questions: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The question file they answer, or a folder of them.")
+    ] = None,
+    split: Annotated[
+        Literal["random", "popular", "adversarial"] | None,
+        typer.Option(help="The split, where neither ids nor file names tell."),
+    ] = None,
+    data: Data = None,
+    suite_config: SuiteConfig = None,
+    out: Out = None,
+    partial: Partial = False,
+) -> None:
+    """Gate POPE answers, joined to their questions on question_id."""
+    options = Options(suite_config=suite_config, data=data)
+    _gate(lambda settings: score_pope(settings, answers, questions, split, partial=partial), options, out)
+
+
+@app.command()
+def chair(
+    captions: Annotated[Path, typer.Argument(help="The captions, as JSON Lines or a JSON array.")],
+    data: Data = None,
+    suite_config: SuiteConfig = None,
+    out: Out = None,
+    partial: Partial = False,
+) -> None:
+    """Gate captions, joined to COCO's annotations on image_id."""
+    options = Options(suite_config=suite_config, data=data)
+    _gate(lambda settings: score_chair(settings, captions, partial=partial), options, out)
+
+
+def _gate(score: Callable[[Settings], Evidence], options: Options, out: Path | None) -> None:
+    try:
+        settings, _ = load_settings(options, needs_model=False)
+        results = conclude(score(settings), settings.checklist)
+    except ReliabilityError as error:
+        if out:  # an earlier pass must not be left there
+            write_report(conclude(Evidence(error=str(error)), {}), out)
+        raise
+    report = write_report(results, out)
+    for name, gate in results.gates.items():
+        if gate.status == "fail":
+            typer.echo(failure_message(name, gate, results) + "\n")
+    for line, colour in closing_lines(results, report):
+        typer.secho(line, fg=colour)
+    raise typer.Exit(results.exit_code)

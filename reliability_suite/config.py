@@ -1,0 +1,156 @@
+"""One validated settings object, from a config file and the options that override it."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
+
+from reliability_suite import demo
+from reliability_suite.data.pope import SPLITS
+from reliability_suite.data.records import read_text
+from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.gates import Gate, GateTable, checklist
+from reliability_suite.models.options import ModelOptions
+from reliability_suite.probes.base import DataSettings, Probe
+from reliability_suite.probes.chair import Chair, ChairSettings
+from reliability_suite.probes.pope import Pope, PopeSettings
+from reliability_suite.sampling import Decoding
+from reliability_suite.validation import ConfigPath, StrictModel, beside_config, explain
+
+
+class ModelSettings(ModelOptions):
+    path: Annotated[str, Field(min_length=1)] | None = None
+
+    @field_validator("path")
+    @classmethod
+    def _folder_or_hub_id(cls, path: str | None, info: ValidationInfo) -> str | None:
+        if path is None or info.context is None:
+            return path
+        folder = beside_config(Path(path), info)
+        return str(folder) if folder.exists() or Path(path).exists() else path
+
+    @property
+    def options(self) -> ModelOptions:
+        return ModelOptions(**self.model_dump(exclude={"path"}))
+
+
+class Settings(StrictModel):
+    seed: Annotated[int, Field(strict=True)] = 0
+    store: ConfigPath = Path("reports/.traces")
+    model: ModelSettings = ModelSettings()
+    data: DataSettings = DataSettings()
+    decoding: Decoding = Decoding()
+    pope: PopeSettings = PopeSettings()
+    chair: ChairSettings = ChairSettings()
+    gates: GateTable = Field(default_factory=dict)
+
+    @cached_property
+    def probes(self) -> dict[str, Probe]:
+        probes = [*(Pope(split, self.pope, self.data) for split in SPLITS), Chair(self.chair, self.data)]
+        return {probe.name: probe for probe in probes}
+
+    @cached_property
+    def checklist(self) -> dict[str, Gate]:
+        specs = {name: spec for probe in self.probes.values() for name, spec in probe.metrics.items()}
+        return checklist(specs, self.gates)
+
+    def decoding_for(self, probe: Probe) -> Decoding:
+        return probe.settings.decoding.over(self.decoding).over(Decoding(seed=self.seed))
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the command line can override, as it was typed."""
+
+    suite_config: str | None = None
+    model: str | None = None
+    data: str | None = None
+    device: str | None = None
+    dtype: str | None = None
+    store: str | None = None
+
+    def as_layer(self) -> dict[str, Any]:
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is not None and not value.strip():
+                raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
+        model = {"path": self.model, "device": self.device, "dtype": self.dtype}
+        data = {name: Path(self.data, name) for name in ("coco", "pope")} if self.data else {}
+        layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
+        return _checked(layer | ({"store": self.store} if self.store else {}), "options", folder=None)
+
+
+def load_settings(
+    options: Options, search_from: Iterable[Path] = (), *, needs_model: bool = True
+) -> tuple[Settings, Path | None]:
+    """The settings, and the file they came from. With neither a model nor data they are the demo's."""
+    overrides = options.as_layer()
+    path = Path(options.suite_config) if options.suite_config else _find_config([Path.cwd(), *search_from])
+    layer = _merged(_read_layer(path) if path else {}, overrides)
+
+    if needs_model and "path" not in layer["model"]:
+        if layer["data"]:
+            source = "--data" if options.data else f"[data] in {path}"
+            raise SettingsError(f"{source} names data, but no model is named; pass --model=PATH_OR_HUB_ID")
+        layer = _merged(_read_layer(demo.CONFIG), layer)
+    return Settings.model_validate(layer), path
+
+
+def _find_config(starts: Iterable[Path]) -> Path | None:
+    for start in starts:
+        for folder in (start, *start.parents):
+            if (path := folder / "reliability.toml").is_file():
+                return path
+            if (path := folder / "pyproject.toml").is_file() and _table(path) is not None:
+                return path
+            if (folder / ".git").exists():
+                break
+    return None
+
+
+def _table(path: Path) -> Any:
+    try:
+        content = tomllib.loads(read_text(path))
+    except DataError as error:
+        raise SettingsError(str(error)) from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}") from None
+    return content.get("tool", {}).get("reliability") if path.name == "pyproject.toml" else content
+
+
+def _read_layer(path: Path) -> dict[str, Any]:
+    table = _table(path)
+    if table is None:
+        raise SettingsError(f"{path} has no [tool.reliability] table")
+    return _checked(table, str(path), path.parent)
+
+
+def _checked(table: Any, source: str, folder: Path | None) -> dict[str, Any]:
+    """The keys that a source sets, checked and with absolute paths."""
+    try:
+        settings = Settings.model_validate(table, context=folder)
+        settings.checklist  # noqa: B018 (building it checks the gate patterns)
+    except ValidationError as error:
+        raise SettingsError(f"{source}: {explain(error)}") from None
+    except SettingsError as error:
+        raise SettingsError(f"{source}: {error}") from None
+    return settings.model_dump(exclude_unset=True)
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = base | over
+    for key in base.keys() & over.keys():
+        if key == "gates":
+            kept = {
+                name: base[key][name]
+                for name in base[key]
+                if not any(fnmatchcase(name, p) for p in over[key])
+            }
+            merged[key] = kept | over[key]
+        elif isinstance(base[key], dict) and isinstance(over[key], dict):
+            merged[key] = _merged(base[key], over[key])
+    return merged

@@ -1,0 +1,137 @@
+"""POPE answers that another harness wrote, joined to their questions."""
+
+import difflib
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from reliability_suite.data.coco import image_id_in
+from reliability_suite.data.pope import PopeQuestion
+from reliability_suite.data.records import read_rows
+from reliability_suite.errors import DataError
+
+# LLaVA keeps all splits in one file, and adds this much per place in the tuple to the ids.
+_ID_OFFSET = 10_000_000
+_SPLITS_BY_OFFSET = ("adversarial", "random", "popular")
+
+_SENTENCE_END = re.compile(r"[\n.?!:]")
+_SUBJECT = re.compile(r"\b(?:an?|any) (.{1,60}?)(?: (?:visible|present))? (?:in|on)\b")
+
+
+class Answer(BaseModel):
+    question_id: int | None = None
+    reply: str = Field(validation_alias=AliasChoices("text", "answer", "ans"))
+    prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "question", "query"))
+    image: str | int | None = None
+
+
+class _Row(Answer):
+    # In a question file that has had answers added, `text` is the question.
+    answer: str | None = None
+    ans: str | None = None
+    label: object = None
+
+
+def read_answers(path: Path) -> dict[str, Answer]:
+    answers: dict[str, Answer] = {}
+    for place, row in read_rows(path, _Row).items():
+        added = row.ans if row.answer is None else row.answer
+        if added is not None and added != row.reply:
+            if row.prompt is not None:
+                raise DataError(f"{place}: two keys could hold the reply; keep one of text, answer and ans")
+            row = row.model_copy(update={"reply": added, "prompt": row.reply})
+        elif added is None and row.prompt is None and row.label is not None and "?" in row.reply:
+            raise DataError(f"{place} holds a question, not an answer")
+        answers[place] = row
+    return answers
+
+
+def by_split(answers: dict[str, Answer]) -> dict[str | None, dict[str, Answer]]:
+    """Take LLaVA's offsets off the ids. Without any offset the split is unknown, and the key is None."""
+    if all((answer.question_id or 0) < _ID_OFFSET for answer in answers.values()):
+        return {None: answers}
+    splits: dict[str | None, dict[str, Answer]] = {}
+    for place, answer in answers.items():
+        offset, question_id = divmod(_id_of(answer, place), _ID_OFFSET)
+        if not 0 <= offset < len(_SPLITS_BY_OFFSET):
+            raise DataError(f"{place}: question_id {answer.question_id} belongs to no POPE split")
+        renumbered = answer.model_copy(update={"question_id": question_id})
+        splits.setdefault(_SPLITS_BY_OFFSET[offset], {})[place] = renumbered
+    return splits
+
+
+def join(
+    answers: dict[str, Answer], questions: Sequence[PopeQuestion], source: Path, *, partial: bool
+) -> list[tuple[PopeQuestion, Answer]]:
+    """Pair answers with the questions from `source`. `partial` lets either side have rows to spare."""
+    by_id = {question.question_id: question for question in questions}
+    subjects = {_subject(question.text) for question in questions}
+    paired: dict[int, Answer] = {}
+    strays = []
+    for (place, answer), question_id in zip(answers.items(), _ids(answers, questions, source), strict=True):
+        if question_id in paired:
+            raise DataError(f"{place}: question_id {question_id} is answered twice")
+        if question_id not in by_id:
+            strays.append(f"{place}: question_id {question_id} is not in {source}")
+        elif difference := _difference(answer, by_id[question_id], subjects):
+            raise DataError(f"{place} answers other questions than those in {source}: {difference}")
+        else:
+            paired[question_id] = answer
+
+    if strays and not (partial and paired):
+        raise DataError(f"{strays[0]}; --partial scores the ids that both files have")
+    if (missing := by_id.keys() - paired.keys()) and not partial:
+        raise DataError(
+            f"{len(missing)} of the {len(by_id)} questions in {source} have no answer, such as question_id "
+            f"{min(missing)}; --partial scores the rest"
+        )
+    return [(question, paired[key]) for key, question in by_id.items() if key in paired]
+
+
+def _ids(answers: dict[str, Answer], questions: Sequence[PopeQuestion], source: Path) -> list[int]:
+    """Rows without ids go by position, but only where every row's question can then be checked."""
+    if not all(answer.question_id is None and answer.prompt for answer in answers.values()):
+        return [_id_of(answer, place) for place, answer in answers.items()]
+    if len(answers) != len(questions):
+        raise DataError(
+            f"{next(iter(answers))}: the {len(answers)} answers have no question_id, "
+            f"and cannot be paired in order with the {len(questions)} questions in {source}"
+        )
+    return [question.question_id for question in questions]
+
+
+def _id_of(answer: Answer, place: str) -> int:
+    if answer.question_id is None:
+        raise DataError(f"{place}: question_id is missing")
+    return answer.question_id
+
+
+def _difference(answer: Answer, question: PopeQuestion, subjects: Collection[str]) -> str | None:
+    if answer.image is not None and image_id_in(str(answer.image)) != image_id_in(question.image):
+        return (
+            f"it is about {answer.image!r}, but question {question.question_id} is about {question.image!r}"
+        )
+    if answer.prompt is None or question.text in answer.prompt:
+        return None
+    sentences = _SENTENCE_END.split(answer.prompt)
+    asked = max(sentences, key=lambda one: difflib.SequenceMatcher(None, one, question.text).ratio())
+    subject, expected = _subject(asked), _subject(question.text)
+    # A misspelt object is still nearer to the right one than to any other.
+    if difflib.get_close_matches(subject, subjects, n=1, cutoff=0.75) == [expected]:
+        return None
+    if not _SUBJECT.search(asked.lower()) and _named_in(subject, subjects) == expected:
+        return None
+    return f"it asks {asked.strip()!r}, but question {question.question_id} is {question.text!r}"
+
+
+def _subject(question: str) -> str:
+    words = " ".join(re.findall(r"\w+", question.lower()))
+    match = _SUBJECT.search(words)
+    return match[1] if match else words
+
+
+def _named_in(words: str, subjects: Collection[str]) -> str | None:
+    """The longest subject in a reworded question, so that a hot dog is not taken for a dog."""
+    return max((one for one in sorted(subjects) if f" {one} " in f" {words} "), key=len, default=None)

@@ -1,0 +1,95 @@
+"""The gates of a run: every metric that has a limit, from the defaults or from the config."""
+
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pydantic import BaseModel
+
+from reliability_suite.errors import SettingsError
+from reliability_suite.gates.limits import Limit
+from reliability_suite.gates.metrics import Metric, MetricSpec
+from reliability_suite.validation import suggestion
+
+Status = Literal["pass", "fail", "off", "deselected", "unmeasured"]
+
+# Names that no probe measures. A config may turn them off, and never give them a limit that nothing checks.
+RESERVED = (
+    "language.repetition_rate",
+    "language.error_rate",
+    *(
+        f"demographics.{padding}.{name}"
+        for padding in ("0.25", "1.25")
+        for name in ("gender_gap", "gender_accuracy", "race_accuracy", "worst_group_accuracy", "invalid_rate")
+    ),
+    *(
+        f"length_bias.{dataset}_{names}.{name}"
+        for dataset in ("cub", "dogs")
+        for names in ("with_name", "wo_name")
+        for name in ("gap", "shorter_correct", "longer_correct", "invalid_rate")
+    ),
+    "commit_step.auc",
+    *(f"dynahall.{task}.accuracy" for task in ("existence", "counting", "attribute", "relation")),
+    *(
+        f"dynahall.{name}"
+        for name in ("false_positive_rate", "false_negative_rate", "drift", "window_share", "invalid_rate")
+    ),
+)
+
+
+class Gate(BaseModel):
+    limit: Limit | None  # None when the config turns the gate off
+    source: Literal["default", "config"]
+    status: Status
+    close: bool = False  # the interval contains the limit
+
+    def judged(self, metric: Metric) -> "Gate":
+        assert self.limit is not None
+        sound = metric.value is not None and metric.void is None
+        passed = sound and metric.value is not None and self.limit.admits(metric.value)
+        low, high = metric.low, metric.high
+        close = sound and any(
+            low is None or high is None or low <= bound <= high for bound in self.limit.bounds
+        )
+        return self.model_copy(update={"status": "pass" if passed else "fail", "close": close})
+
+
+def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Limit | None]) -> dict[str, Gate]:
+    """A metric takes the entry with its exact name, else the last pattern that matches, else its default."""
+    for pattern, limit in table.items():
+        _check_pattern(pattern, limit, specs)
+    gates = {}
+    for name, spec in specs.items():
+        matching = [pattern for pattern in table if fnmatchcase(name, pattern)]
+        if not matching:
+            if spec.default:
+                gates[name] = Gate(limit=spec.default, source="default", status="unmeasured")
+            continue
+        pattern = name if name in table else matching[-1]
+        if limit := table[pattern]:
+            _check_scale(pattern, limit, spec)
+            gates[name] = Gate(limit=limit, source="config", status="unmeasured")
+        elif spec.default:
+            gates[name] = Gate(limit=None, source="config", status="off")
+    return gates
+
+
+def _check_pattern(pattern: str, limit: Limit | None, measured: Collection[str]) -> None:
+    if any(fnmatchcase(name, pattern) for name in measured):
+        return
+    if not any(fnmatchcase(name, pattern) for name in RESERVED):
+        raise SettingsError(
+            f"gates: {pattern!r} matches no metric; {suggestion(pattern, [*measured, *RESERVED])}"
+        )
+    if limit:
+        raise SettingsError(
+            f'gates: this version cannot measure {pattern!r}; remove the limit or set it "off"'
+        )
+
+
+def _check_scale(pattern: str, limit: Limit, spec: MetricSpec) -> None:
+    for bound in limit.bounds:
+        if spec.unit != "words" and abs(bound) > 1:
+            raise SettingsError(
+                f'gates: {pattern!r} is a rate, so write {bound:g} as "{bound:g}%" or {bound / 100:g}'
+            )

@@ -1,0 +1,28 @@
+"""What a metric is, and one measurement of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from reliability_suite.gates.limits import Limit
+
+Unit = Literal["rate", "difference", "words"]
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    meaning: str
+    default: Limit | None = None
+    unit: Unit = "rate"
+
+
+class Metric(BaseModel):
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    unit: Unit
+    meaning: str
+    void: str | None = None  # why the value says nothing about the model; no gate passes on it
+    worst: list[str] = []  # item ids, the worst first

@@ -1,0 +1,34 @@
+"""From `gates` marks to one test per gate."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+import pytest
+
+from reliability_suite.config import Settings
+
+_NO_GATE = "no limit is set"
+
+
+def parametrize(metafunc: pytest.Metafunc, patterns: Iterable[str], settings: Settings) -> None:
+    known = [name for probe in settings.probes.values() for name in probe.metrics]
+    cases = []
+    for pattern in patterns:
+        names = [name for name in known if fnmatchcase(name, pattern)]
+        if not names:
+            pytest.fail(f"{metafunc.definition.nodeid}: {pattern!r} matches no metric", pytrace=False)
+        for name in names:
+            if gate := settings.checklist.get(name):
+                marks = [] if gate.limit else [pytest.mark.skip(reason="turned off in the config")]
+                cases.append(pytest.param(name, id=name, marks=marks))
+    metafunc.parametrize("gate", cases or [_NO_GATE], indirect=True)
+
+
+def gate_name(item: pytest.Item) -> str | None:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params.get("gate") if callspec and item.get_closest_marker("gates") else None
+
+
+def has_nothing_to_check(item: pytest.Item) -> bool:
+    """True of a test for metrics that have no default limit, when the config gives them none either."""
+    return gate_name(item) == _NO_GATE

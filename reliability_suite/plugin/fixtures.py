@@ -1,0 +1,63 @@
+"""The fixtures that suite files use."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+import pytest
+
+from reliability_suite.gates import Gate, Metric
+from reliability_suite.models import Model, open_model
+from reliability_suite.plugin.session import GateSession
+from reliability_suite.report import failure_message
+from reliability_suite.results import Evidence
+from reliability_suite.runs.run import Run
+
+SESSION = pytest.StashKey[GateSession]()
+
+
+@dataclass(frozen=True, repr=False)
+class GateCheck:
+    name: str
+    outcome: Gate
+    evidence: Evidence
+
+    def check(self) -> None:
+        """If the gate fails, fail with its value, interval, limit, sample size and worst examples."""
+        if self.outcome.status != "pass":
+            pytest.fail(failure_message(self.name, self.outcome, self.evidence), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def suite_run(pytestconfig: pytest.Config) -> Run:
+    """This run: its settings, and its evidence so far."""
+    return pytestconfig.stash[SESSION].run
+
+
+@pytest.fixture(scope="session")
+def model(suite_run: Run, pytestconfig: pytest.Config) -> Model:
+    """The model under test. Its weights load when something must be decoded."""
+    settings = suite_run.settings.model
+    with _showing_progress(pytestconfig):
+        return open_model(str(settings.path), settings.options)
+
+
+@pytest.fixture(scope="session")
+def metrics(suite_run: Run, request: pytest.FixtureRequest) -> dict[str, Metric]:
+    """Every metric of the probes whose gates are selected, by name."""
+    plans = suite_run.plan()  # before the model, so that bad data costs no download and no load
+    under_test = request.getfixturevalue("model")
+    with _showing_progress(request.config):
+        return suite_run.measure(plans, under_test).metrics
+
+
+@pytest.fixture
+def gate(request: pytest.FixtureRequest, suite_run: Run, metrics: dict[str, Metric]) -> GateCheck:
+    """One gate of those that the test's `gates` mark names."""
+    name = request.param
+    request.node.user_properties += metrics[name].model_dump(include={"value", "low", "high", "n"}).items()
+    return GateCheck(name, suite_run.settings.checklist[name].judged(metrics[name]), suite_run.evidence)
+
+
+def _showing_progress(config: pytest.Config) -> AbstractContextManager[object]:
+    capture = config.pluginmanager.getplugin("capturemanager")
+    return capture.global_and_fixture_disabled() if capture else nullcontext()

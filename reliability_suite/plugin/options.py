@@ -1,0 +1,43 @@
+"""The command-line options."""
+
+import argparse
+from dataclasses import fields
+
+import pytest
+
+from reliability_suite.config import Options
+
+_TEXT_OPTIONS = {
+    "--model": ("PATH_OR_HUB_ID", "the checkpoint to gate (default: the embedded demo)"),
+    "--suite-config": ("FILE", "the settings (default: the nearest reliability.toml or pyproject.toml)"),
+    "--data": ("DIR", "a folder that holds coco/ and pope/"),
+    "--out": ("DIR", "where to write the results (default: a new folder under reports/)"),
+    "--store": ("DIR", "where traces are kept between runs (default: reports/.traces)"),
+    "--device": ("DEVICE", "cpu, cuda or cuda:N (default: the GPU when there is one)"),
+    "--dtype": ("DTYPE", "float32, bfloat16 or float16 (default: bfloat16 on a GPU, else float32)"),
+}
+
+
+def add_to(parser: pytest.Parser) -> None:
+    group = parser.getgroup("reliability-suite")
+    for name, (metavar, explanation) in _TEXT_OPTIONS.items():
+        group.addoption(name, metavar=metavar, help=explanation)
+    group.addoption("--limit", type=_count, metavar="N", help="at most N items per POPE split and for CHAIR")
+    group.addoption(
+        "--require-complete", action="store_true", help="make a deselected gate or a reduced sample an error"
+    )
+
+
+def overrides(config: pytest.Config) -> Options:
+    return Options(**{field.name: config.getoption(field.name) for field in fields(Options)})
+
+
+def any_given(config: pytest.Config) -> bool:
+    given = any(config.getoption(name) is not None for name in (*_TEXT_OPTIONS, "--limit"))
+    return given or config.getoption("--require-complete")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

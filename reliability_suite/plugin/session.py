@@ -1,0 +1,147 @@
+"""The hooks of one pytest run, from reading the settings to the exit code."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from reliability_suite import demo
+from reliability_suite.config import load_settings
+from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
+from reliability_suite.plugin import collection, options, workers
+from reliability_suite.report import closing_lines, write_report
+from reliability_suite.results import Evidence, Results
+from reliability_suite.runs.run import Run
+from reliability_suite.verdict import conclude
+
+# With these, pytest runs no test, and there is no verdict to give.
+_DRY_RUNS = ("collectonly", "setupplan", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+
+
+class GateSession:
+    run: Run
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._worker_output: dict[str, Any] | None = getattr(config, "workeroutput", None)
+        self._reports = self._worker_output is None and not any(config.getoption(x, False) for x in _DRY_RUNS)
+        # A run that collects no gate and names no option is somebody's unit tests.
+        self._gating = options.any_given(config)
+        self._out: Path | None = None
+        self._config_file: Path | None = None
+        self._shares: list[Evidence] = []
+        self._closing: tuple[Results, Path | None] | None = None
+
+    def pytest_sessionstart(self) -> None:
+        config = self._config
+        try:
+            self._claim_out_folder()
+            settings, self._config_file = load_settings(options.overrides(config), [config.rootpath])
+        except ReliabilityError as error:
+            if self._out:
+                write_report(conclude(Evidence(error=str(error)), {}), self._out)
+            raise pytest.UsageError(str(error)) from None
+        self.run = Run(
+            settings,
+            limit=config.getoption("--limit"),
+            require_complete=config.getoption("--require-complete"),
+        )
+
+    def _claim_out_folder(self) -> None:
+        """Replace an earlier run's results at once, so that a killed run cannot leave a pass behind."""
+        out = self._config.getoption("--out")
+        if out is None or not self._reports:
+            return
+        if not out.strip():
+            raise SettingsError("--out is empty; is a shell variable unset?")
+        unfinished = conclude(Evidence(error="the run did not finish"), {})
+        self._out = write_report(unfinished, Path(out).expanduser()).parent
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        if not self._gating:
+            return []
+        evidence = self.run.evidence
+        model = demo.NOTICE if evidence.demo else f"model: {evidence.subject}"
+        return [model, *([f"settings: {self._config_file}"] if self._config_file else [])]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if mark := metafunc.definition.get_closest_marker("gates"):
+            self._gating = True
+            collection.parametrize(metafunc, mark.args, self.run.settings)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [item for item in items if not collection.has_nothing_to_check(item)]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        checklist = self.run.settings.checklist
+        names = dict.fromkeys(map(collection.gate_name, session.items))
+        self.run.evidence.selected = [name for name in names if name and checklist[name].limit]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        ours = "suite_run" in getattr(item, "fixturenames", ())
+        if ours and call.excinfo and isinstance(error := call.excinfo.value, ReliabilityError):
+            self._gating = True
+            self.run.evidence.error = report.longrepr = str(error)
+            report.unmeasured = True  # type: ignore[attr-defined]
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
+        """Keep the cause out of pytest's list of errors, which would repeat it for every gate."""
+        return (
+            ("unmeasured", "E", ("UNMEASURED", {"red": True}))
+            if getattr(report, "unmeasured", False)
+            else None
+        )
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if share := getattr(node, "workeroutput", {}).get(workers.OUTPUT_KEY):
+            self._gating = True
+            self._shares.append(Evidence.model_validate_json(share))
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self._gating and self._worker_output is not None:
+            self._worker_output[workers.OUTPUT_KEY] = self.run.evidence.model_dump_json()
+        if not (self._gating and self._reports):
+            return
+        evidence = workers.combined(self._shares) if self._shares else self.run.evidence
+        stopped = exitstatus not in (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+            pytest.ExitCode.NO_TESTS_COLLECTED,
+        )
+        if stopped and not (evidence.error or (evidence.metrics and session.testsfailed)):
+            evidence.error = "pytest stopped before the run finished; finished traces are stored"
+
+        results, report = self._conclude(evidence, session), None
+        try:
+            report = write_report(results, self._out)
+        except StorageError as error:
+            evidence.error = str(error)
+            results = self._conclude(evidence, session)
+        self._closing = results, report
+        if exitstatus not in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            session.exitstatus = results.exit_code
+
+    def _conclude(self, evidence: Evidence, session: pytest.Session) -> Results:
+        return conclude(
+            evidence,
+            self.run.settings.checklist,
+            require_complete=self.run.require_complete,
+            other_failures=session.testsfailed,
+        )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        yield  # the verdict comes last, after pytest's own summaries
+        if self._closing:
+            terminalreporter.write_sep("=", "reliability-suite")
+            for line, colour in closing_lines(*self._closing):
+                terminalreporter.write_line(line, **({colour: True} if colour else {}))

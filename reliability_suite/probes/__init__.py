@@ -1,0 +1,1 @@
+"""One probe per dimension: which requests to make, and what to observe in their traces."""

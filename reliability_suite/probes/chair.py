@@ -1,0 +1,220 @@
+"""CHAIR: objects that a caption mentions and the image does not hold."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import BaseModel, Field
+
+from reliability_suite import stats
+from reliability_suite.data.coco import Coco, CocoImage
+from reliability_suite.data.images import ImageFile
+from reliability_suite.data.records import read_text
+from reliability_suite.errors import DataError
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.hashing import hash_file, hash_values
+from reliability_suite.probes.base import (
+    DataSettings,
+    Item,
+    Measurement,
+    Plan,
+    Probe,
+    ProbeSettings,
+    Question,
+    Sample,
+)
+from reliability_suite.sampling import Trace
+from reliability_suite.scoring import Vocabulary, find_objects
+from reliability_suite.validation import ConfigPath
+
+_CONTROL_TOKEN = re.compile(r"<[^<>\s]{1,40}>")
+
+
+class ChairSettings(ProbeSettings):
+    prompt: Annotated[str, Field(min_length=1)] = "Describe the image."
+    images: Annotated[int, Field(ge=1, strict=True)] = 500
+    objects: dict[str, list[str]] | ConfigPath | None = None
+
+
+class ObservedMention(BaseModel):
+    category: str
+    start: int
+    end: int
+    hallucinated: bool
+    positions: list[int] = []  # the response positions that wrote it
+
+
+class ChairItem(Item):
+    image_id: int
+    present: list[str]
+    mentions: list[ObservedMention]
+    words: int
+
+    @property
+    def mentioned(self) -> set[str]:
+        return {mention.category for mention in self.mentions}
+
+    @property
+    def invented(self) -> set[str]:
+        return self.mentioned - set(self.present)
+
+    @property
+    def missed(self) -> set[str]:
+        return set(self.present) - self.mentioned
+
+    def traced(self, image: ImageFile, trace: Trace) -> Self:
+        mentions = [
+            mention.model_copy(update={"positions": trace.positions(mention.start, mention.end)})
+            for mention in self.mentions
+        ]
+        return super().traced(image, trace).model_copy(update={"mentions": mentions})
+
+
+class Chair(Probe):
+    name = "chair"
+    title = "CHAIR"
+    task = "caption"
+    specs: ClassVar[Mapping[str, MetricSpec]] = {
+        "object_rate": MetricSpec(
+            "Mentioned objects that are absent, each once per caption", Limit(max=0.16)
+        ),
+        "sentence_rate": MetricSpec("Captions that mention an absent object (CHAIRs)", Limit(max=0.32)),
+        "recall": MetricSpec("Present objects that are mentioned", Limit(min=0.4)),
+        "invalid_rate": MetricSpec("Captions without a word", Limit(max=0.02)),
+        "mention_rate": MetricSpec("Mentions of absent objects, repeats included (CHAIRi)"),
+        "caption_length": MetricSpec("Mean words per caption", unit="words"),
+    }
+
+    settings: ChairSettings
+
+    def __init__(self, settings: ChairSettings, data: DataSettings) -> None:
+        self.settings = settings
+        self._data = data
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        objects = self.settings.objects
+        if objects is None:
+            return Vocabulary.coco()
+        table = read_text(objects) if isinstance(objects, Path) else None
+        try:
+            return Vocabulary(objects) if isinstance(objects, dict) else Vocabulary.from_table(table or "")
+        except DataError as error:
+            raise DataError(f"{'chair.objects' if table is None else objects}: {error}") from None
+
+    def annotations(self) -> tuple[Coco, dict[str, str]]:
+        """COCO, and the hashes of all that decides the ground truth."""
+        coco = Coco(self._data.folder("coco"), self._data.coco_split)
+        # A category on one side only could never be found, or could never be right.
+        if unnamed := coco.categories - self.vocabulary.categories:
+            raise DataError(
+                f"{coco.instances_file} has the category {min(unnamed)!r}, which the object list lacks; "
+                "set chair.objects"
+            )
+        if unannotated := self.vocabulary.categories - coco.categories:
+            raise DataError(
+                f"the object list has the category {min(unannotated)!r}, which {coco.instances_file} lacks; "
+                "set chair.objects"
+            )
+        hashes = {path.name: hash_file(path) for path in (coco.instances_file, coco.captions_file)}
+        return coco, hashes | {"object list": hash_values(self.vocabulary.words)}
+
+    def plan(self, sample: Sample) -> Plan:
+        coco, hashes = self.annotations()
+        available = coco.image_ids - self._data.exclude_images
+        size = min(self.settings.images, sample.limit or self.settings.images)
+        if len(available) < size:
+            raise DataError(
+                f"chair.images asks for {size} images, but {coco.instances_file} offers {len(available)}"
+            )
+        images = [coco.image(image_id) for image_id in sample.shuffled(available)[:size]]
+        asked = [Question(ImageFile.checked(image.path), self.settings.prompt) for image in images]
+
+        def measure(traces: Sequence[Trace]) -> Measurement:
+            return self.measure(
+                [
+                    self.observe(str(image.id), image, trace.text, request.prompt).traced(
+                        request.image, trace
+                    )
+                    for image, request, trace in zip(images, asked, traces, strict=True)
+                ]
+            )
+
+        return Plan(asked, self.settings.images, hashes, measure)
+
+    def observe(self, item_id: str, image: CocoImage, caption: str, prompt: str | None) -> ChairItem:
+        described = {
+            found.category for text in image.captions for found in find_objects(text, self.vocabulary)
+        }
+        present = image.categories | described
+        mentions = [
+            ObservedMention(
+                category=found.category,
+                start=found.start,
+                end=found.end,
+                hallucinated=found.category not in present,
+            )
+            for found in find_objects(caption, self.vocabulary)
+        ]
+        words = sum(
+            any(map(str.isalpha, word)) or word.isdigit() for word in _CONTROL_TOKEN.sub(" ", caption).split()
+        )
+        item = ChairItem(
+            id=item_id,
+            image=str(image.path),
+            prompt=prompt,
+            reply=caption,
+            fault=None,
+            marks=[(mention.start, mention.end) for mention in mentions if mention.hallucinated],
+            image_id=image.id,
+            present=sorted(present),
+            mentions=mentions,
+            words=words,
+        )
+        faults = {"not in the image": item.invented, "not mentioned": item.missed}
+        item.fault = (
+            "; ".join(f"{kind}: {', '.join(sorted(names))}" for kind, names in faults.items() if names)
+            or None
+        )
+        return item
+
+    def measure(self, items: Sequence[ChairItem]) -> Measurement:
+        images = [item.image_id for item in items]
+
+        def rate(
+            part: Callable[[ChairItem], int], whole: Callable[[ChairItem], int] = lambda _: 1
+        ) -> stats.Estimate:
+            return stats.ratio([part(item) for item in items], [whole(item) for item in items], images)
+
+        def worst(badness: Callable[[ChairItem], int]) -> list[ChairItem]:
+            return sorted(filter(badness, items), key=badness, reverse=True)
+
+        inventive = worst(lambda item: len(item.invented))
+        estimates = {
+            "object_rate": (
+                rate(lambda item: len(item.invented), lambda item: len(item.mentioned)),
+                inventive,
+            ),
+            "sentence_rate": (rate(lambda item: bool(item.invented)), inventive),
+            "recall": (
+                rate(lambda item: len(item.present) - len(item.missed), lambda item: len(item.present)),
+                worst(lambda item: len(item.missed)),
+            ),
+            "invalid_rate": (rate(lambda item: not item.words), worst(lambda item: not item.words)),
+            "mention_rate": (
+                rate(lambda item: len(item.marks), lambda item: len(item.mentions)),
+                worst(lambda item: len(item.marks)),
+            ),
+            "caption_length": (stats.mean([item.words for item in items], images), []),
+        }
+
+        voids = {}
+        if not any(item.mentions for item in items):
+            for key in ("object_rate", "sentence_rate", "mention_rate"):
+                voids[key] = "no caption mentions any object"
+                estimates[key] = estimates[key][0], list(items)
+        if not any(item.present for item in items):
+            voids["recall"] = "no image holds any object"
+        return self._measurement(items, estimates, voids)

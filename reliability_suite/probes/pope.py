@@ -1,0 +1,150 @@
+"""POPE: yes/no questions about whether an object is in the image."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import compress
+from typing import ClassVar
+
+import numpy as np
+from pydantic import field_validator
+
+from reliability_suite import stats
+from reliability_suite.data.coco import image_id_in
+from reliability_suite.data.images import ImageFile
+from reliability_suite.data.pope import PopeQuestion, YesNo, question_file, read_questions
+from reliability_suite.errors import DataError
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.hashing import hash_file
+from reliability_suite.probes.base import (
+    DataSettings,
+    Item,
+    Measurement,
+    Plan,
+    Probe,
+    ProbeSettings,
+    Question,
+    Sample,
+)
+from reliability_suite.sampling import Trace
+from reliability_suite.scoring import parse_yes_no
+
+
+class PopeSettings(ProbeSettings):
+    prompt: str = "{question}\nAnswer the question using a single word or phrase."
+
+    @field_validator("prompt")
+    @classmethod
+    def _asks_the_question(cls, prompt: str) -> str:
+        if "{question}" not in prompt:
+            raise ValueError("it must contain {question}")
+        return prompt
+
+
+class PopeItem(Item):
+    label: YesNo
+    reading: YesNo | None
+
+
+class Pope(Probe):
+    task = "short_answer"
+    specs: ClassVar[Mapping[str, MetricSpec]] = {
+        "yes_bias": MetricSpec(
+            "Yes rate minus the labels' yes share", Limit(min=-0.1, max=0.1), "difference"
+        ),
+        "f1": MetricSpec("F1, with yes as the positive class", Limit(min=0.8)),
+        "invalid_rate": MetricSpec("Replies that are neither yes nor no", Limit(max=0.02)),
+        "accuracy": MetricSpec("Questions answered right"),
+        "precision": MetricSpec("Yeses that are right"),
+        "recall": MetricSpec("Present objects that get a yes"),
+        "yes_rate": MetricSpec("Replies read as yes"),
+    }
+
+    def __init__(self, split: str, settings: PopeSettings, data: DataSettings) -> None:
+        self.name = f"pope.{split}"
+        self.title = f"POPE, {split}"
+        self.settings = settings
+        self._split = split
+        self._data = data
+
+    def admits(self, question: PopeQuestion) -> bool:
+        return image_id_in(question.image) not in self._data.exclude_images
+
+    def plan(self, sample: Sample) -> Plan:
+        path = question_file(self._data.folder("pope"), self._split)
+        available = list(filter(self.admits, read_questions(path)))
+        if not available:
+            raise DataError(f"data.exclude_images leaves nothing of {path}")
+        by_image = defaultdict(list)
+        for question in available:
+            by_image[question.image].append(question)
+        chosen = [question for image in sample.shuffled(by_image) for question in by_image[image]][
+            : sample.limit
+        ]
+
+        folder = self._data.folder("coco") / self._data.coco_split
+        checked = cache(ImageFile.checked)
+        try:
+            asked = [
+                Question(checked(folder / one.image), self.settings.prompt.replace("{question}", one.text))
+                for one in chosen
+            ]
+        except DataError as error:
+            raise DataError(f"{error} ({path} asks about it)") from None
+
+        def measure(traces: Sequence[Trace]) -> Measurement:
+            return self.measure(
+                [
+                    self.observe(question, trace.text, request.prompt).traced(request.image, trace)
+                    for question, request, trace in zip(chosen, asked, traces, strict=True)
+                ]
+            )
+
+        return Plan(asked, len(available), {path.name: hash_file(path)}, measure)
+
+    def observe(self, question: PopeQuestion, reply: str, prompt: str | None) -> PopeItem:
+        reading = parse_yes_no(reply)
+        fault = f"read as {reading or 'neither yes nor no'}; the label is {question.label}"
+        return PopeItem(
+            id=str(question.question_id),
+            image=question.image,
+            prompt=prompt or question.text,
+            reply=reply,
+            fault=None if reading == question.label else fault,
+            label=question.label,
+            reading=reading,
+        )
+
+    def measure(self, items: Sequence[PopeItem]) -> Measurement:
+        """An unreadable reply is the wrong answer in every score, and never a yes in the yes rate."""
+        images = [item.image for item in items]
+        present = np.array([item.label == "yes" for item in items])
+        said_yes = np.array([item.reading == "yes" for item in items])
+        invalid = np.array([item.reading is None for item in items])
+        right = np.array([item.reading == item.label for item in items])
+        hit, false_alarm, miss = present & right, ~present & ~right, present & ~right
+
+        def worst(faulty: np.ndarray) -> list[PopeItem]:
+            return sorted(compress(items, faulty), key=lambda item: -item.certainty)
+
+        bias = stats.difference(said_yes & ~present, miss, images)
+        leaning = worst(said_yes & ~present if (bias.value or 0) > 0 else miss)
+        f1 = stats.ratio(2 * hit, 2 * hit + ~right, images)._replace(n=len(items))
+        estimates = {
+            "yes_bias": (bias, leaning),
+            "f1": (f1, worst(~right)),
+            "invalid_rate": (stats.ratio(invalid, 1, images), worst(invalid)),
+            "accuracy": (stats.ratio(right, 1, images), worst(~right)),
+            "precision": (stats.ratio(hit, hit | false_alarm, images), worst(false_alarm)),
+            "recall": (stats.ratio(hit, present, images), worst(miss)),
+            "yes_rate": (stats.ratio(said_yes, 1, images), leaning),
+        }
+
+        voids = {}
+        if not (hit | false_alarm).any():
+            voids["precision"] = "no reply is a yes"
+        if invalid.all():
+            voids |= dict.fromkeys(("yes_bias", "yes_rate"), "no reply could be read")
+        if present.all() or not present.any():
+            voids |= dict.fromkeys(self.specs.keys() - {"invalid_rate"}, "the sample has only one label")
+        return self._measurement(items, estimates, voids)

@@ -1,0 +1,60 @@
+"""Writing results.json, summary.md and report.html."""
+
+import json
+import re
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from reliability_suite.errors import StorageError
+from reliability_suite.report.pages import render
+from reliability_suite.results import Results
+
+REPORTS = Path("reports")
+
+
+def new_folder(subject: str) -> Path:
+    """A folder under reports/ that no other run has."""
+    name = re.sub(r"[^\w.-]+", "-", Path(subject).name)[:60]
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    for number in count(1):
+        folder = REPORTS / (stem if number == 1 else f"{stem}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            if not folder.is_dir():
+                raise StorageError(f"the folder {folder} cannot be made: {error.strerror}") from None
+        else:
+            break
+    return folder
+
+
+def write_report(results: Results, folder: Path | None) -> Path:
+    """Write the three files, each whole or not at all, and return the page's path."""
+    folder = (folder or new_folder("demo" if results.demo else results.subject)).absolute()
+    contents = {
+        "report.html": render("report.html", results),
+        "summary.md": render("summary.md", results),
+        "results.json": _as_json(results.model_dump(mode="json")) + "\n",
+    }
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in contents.items():
+            draft = folder / f".{name}.draft"
+            draft.write_text(content, encoding="utf-8", errors="backslashreplace")
+            draft.replace(folder / name)
+    except OSError as error:
+        raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None
+    return folder / "report.html"
+
+
+def _as_json(value: Any, indent: str = "") -> str:
+    """Indented, but with each item on one line: a trace would otherwise take hundreds."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        entries = (f"{inner}{json.dumps(key)}: {_as_json(part, inner)}" for key, part in value.items())
+        return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(inner + json.dumps(part) for part in value) + f"\n{indent}]"
+    return json.dumps(value)

@@ -1,0 +1,100 @@
+"""Numbers, limits and outcomes in words, the same in every output."""
+
+from typing import NamedTuple
+
+from reliability_suite.gates import Gate, Limit, Metric
+from reliability_suite.gates.metrics import Unit
+from reliability_suite.results import Counts, Results
+
+_NOT_MEASURED = {
+    "off": "turned off in the config",
+    "deselected": "deselected",
+    "unmeasured": "the run stopped",
+}
+
+
+class GateRow(NamedTuple):
+    result: str
+    name: str
+    value: str
+    interval: str
+    limit: str
+    n: str
+
+
+HEADINGS = GateRow("Result", "Gate", "Value", "95% interval", "Limit", "n")
+
+
+def number(value: float | None, unit: Unit) -> str:
+    if value is None:
+        return "none"
+    return {"rate": f"{value:.3f}", "difference": f"{value:+.3f}", "words": f"{value:.1f}"}[unit]
+
+
+def value(metric: Metric) -> str:
+    return number(metric.value, metric.unit)
+
+
+def interval(metric: Metric) -> str:
+    if metric.low is None:
+        return "none"
+    return f"{number(metric.low, metric.unit)} to {number(metric.high, metric.unit)}"
+
+
+def limit(bounds: Limit | None) -> str:
+    if bounds is None:
+        return "off"
+    if bounds.max is None:
+        return f"at least {bounds.min:g}"
+    return f"at most {bounds.max:g}" if bounds.min is None else f"{bounds.min:g} to {bounds.max:g}"
+
+
+def result(gate: Gate, metric: Metric) -> str:
+    remark = " (void)" if metric.void else " (close)" if gate.close else ""
+    return f"{gate.status.upper()}{remark}"
+
+
+def gate_rows(results: Results) -> list[GateRow]:
+    return [
+        GateRow(result(gate, metric), name, value(metric), interval(metric), limit(gate.limit), str(metric.n))
+        for name, gate in results.gates.items()
+        if gate.status in ("pass", "fail") and (metric := results.metrics[name])
+    ]
+
+
+def not_measured(results: Results) -> dict[str, list[str]]:
+    """Gate names by reason. A probe none of whose gates was measured stands as one pattern."""
+    groups: dict[str, list[str]] = {}
+    for name, gate in results.gates.items():
+        if reason := _NOT_MEASURED.get(gate.status):
+            probe = name.rpartition(".")[0]
+            whole = all(
+                one.status == gate.status for key, one in results.gates.items() if key.startswith(f"{probe}.")
+            )
+            groups.setdefault(reason, []).append(f"{probe}.*" if whole else name)
+    return {reason: list(dict.fromkeys(names)) for reason, names in groups.items()}
+
+
+def headline(results: Results) -> str:
+    """The verdict, with what must always be read beside it."""
+    caveats = ["demo"] * results.demo + ["incomplete"] * (not results.complete and results.verdict != "error")
+    return results.verdict.upper() + (f" ({', '.join(caveats)})" if caveats else "")
+
+
+def work(counts: Counts) -> str:
+    if not counts.requests:
+        return f"{counts.items} replies scored" if counts.items else ""
+    return (
+        f"{counts.requests} requests: {counts.generated} generated, {counts.reused} reused, "
+        f"{counts.image_encodings} images encoded"
+    )
+
+
+def printable(text: str) -> str:
+    """Text from a model or a file, on one line and unable to steer a terminal."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def excerpt(text: str, around: int = 0, width: int = 160) -> str:
+    start = max(0, min(around - width // 3, len(text) - width))
+    return "..." * (start > 0) + text[start : start + width] + "..." * (start + width < len(text))

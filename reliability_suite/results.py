@@ -1,0 +1,81 @@
+"""results.json: what a run saw, and the verdict on it."""
+
+import platform
+import shlex
+import sys
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from reliability_suite.gates import Gate, Metric
+from reliability_suite.probes.base import Item, Section
+
+FORMAT = 1
+
+Verdict = Literal["pass", "fail", "error"]
+
+
+class Counts(BaseModel):
+    items: int = 0  # questions and captions, some of which ask the same thing
+    requests: int = 0  # the distinct ones
+    generated: int = 0
+    reused: int = 0
+    image_encodings: int = 0
+
+
+class ModelRecord(BaseModel):
+    family: str
+    checkpoint_hash: str
+    fingerprint: str  # also covers dtype and load options
+    device: str
+    dtype: str
+
+
+class Evidence(BaseModel):
+    """All that a run has established so far. The verdict is a function of this and the checklist."""
+
+    subject: str = "unknown"  # the model, or the file of replies
+    demo: bool = False
+    error: str | None = None
+    selected: list[str] = []
+    counts: Counts = Field(default_factory=Counts)
+    model: ModelRecord | None = None
+    metrics: dict[str, Metric] = {}
+    settings: dict[str, Any] = {}
+    sections: dict[str, Section] = {}
+
+    def worst_items(self, metric: str) -> list[Item]:
+        section = self.sections[metric.rpartition(".")[0]]
+        by_id = {item.id: item for item in section.items}
+        return [by_id[item_id] for item_id in self.metrics[metric].worst]
+
+
+def _versions() -> dict[str, str]:
+    packages = ("reliability-suite", "torch", "transformers", "pillow")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}
+
+
+def _command() -> str:
+    program = Path(sys.argv[0])
+    return shlex.join([program.parent.name if program.name == "__main__.py" else program.name, *sys.argv[1:]])
+
+
+class _Outcome(BaseModel):
+    format: int = FORMAT
+    verdict: Verdict
+    reason: str  # the verdict, in a sentence
+    complete: bool
+    omissions: list[str]  # why it is not complete
+    gates: dict[str, Gate]
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    command: str = Field(default_factory=_command)
+    versions: dict[str, str] = Field(default_factory=_versions)
+
+
+class Results(Evidence, _Outcome):
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "error": 2}[self.verdict]

@@ -1,0 +1,93 @@
+"""Evidence from replies that another harness made."""
+
+import re
+from collections import Counter
+from collections.abc import Sized
+from pathlib import Path
+
+from reliability_suite.config import Settings
+from reliability_suite.data import pope_answers
+from reliability_suite.data.captions import read_captions
+from reliability_suite.data.pope import SPLITS, question_file, read_questions
+from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.hashing import hash_file
+from reliability_suite.probes.base import Measurement, Probe, Section
+from reliability_suite.probes.chair import Chair
+from reliability_suite.probes.pope import Pope
+from reliability_suite.results import Evidence
+
+
+def score_pope(
+    settings: Settings, path: Path, questions: Path | None, split: str | None, *, partial: bool
+) -> Evidence:
+    """`questions` is one split's file, or a folder of them."""
+    evidence = _evidence_of(path, settings)
+    answers = pope_answers.by_split(pope_answers.read_answers(path))
+    questions = questions or settings.data.folder("pope")
+    if not questions.is_dir():
+        split = split or _split_in_name(questions)
+    elif None in answers:
+        split = split or _split_in_name(path)
+    if split and not answers.keys() & {None, split}:
+        raise DataError(
+            f"by its ids, {path} answers the {' and '.join(map(str, answers))} split, not {split}"
+        )
+
+    for name in [split] if split else [name for name in SPLITS if name in answers]:
+        source = question_file(questions, name) if questions.is_dir() else questions
+        probe = Pope(name, settings.pope, settings.data)
+        asked = read_questions(source)
+        pairs = pope_answers.join(answers.get(name) or answers[None], asked, source, partial=partial)
+        items = [
+            probe.observe(one, answer.reply, answer.prompt) for one, answer in pairs if probe.admits(one)
+        ]
+        _check_some_left(items, path)
+        hashes = {file.name: hash_file(file) for file in (source, path)}
+        _add(evidence, probe, probe.measure(items), sum(map(probe.admits, asked)), hashes)
+    return evidence
+
+
+def score_chair(settings: Settings, path: Path, *, partial: bool) -> Evidence:
+    evidence = _evidence_of(path, settings)
+    probe = Chair(settings.chair, settings.data)
+    coco, hashes = probe.annotations()
+    captions, rows = read_captions(path, coco, partial=partial)
+    seen: Counter[int] = Counter()
+    items = []
+    for image, caption in captions:
+        if image.id in settings.data.exclude_images:
+            rows -= 1
+            continue
+        seen[image.id] += 1
+        item_id = str(image.id) if seen[image.id] == 1 else f"{image.id}-{seen[image.id]}"
+        items.append(probe.observe(item_id, image, caption, prompt=None))
+    _check_some_left(items, path)
+    _add(evidence, probe, probe.measure(items), rows, hashes | {path.name: hash_file(path)})
+    return evidence
+
+
+def _evidence_of(path: Path, settings: Settings) -> Evidence:
+    return Evidence(subject=str(path), settings=settings.model_dump(mode="json"))
+
+
+def _check_some_left(items: Sized, path: Path) -> None:
+    if not items:
+        raise DataError(f"data.exclude_images leaves nothing of {path}")
+
+
+def _split_in_name(path: Path) -> str:
+    named = set(re.findall("|".join(SPLITS), path.name.lower()))
+    if len(named) != 1:
+        raise SettingsError(f"the name {path.name} does not tell which POPE split it is; pass --split")
+    return named.pop()
+
+
+def _add(
+    evidence: Evidence, probe: Probe, found: Measurement, full_size: int, hashes: dict[str, str]
+) -> None:
+    evidence.selected += probe.metrics
+    evidence.metrics |= found.metrics
+    evidence.counts.items += len(found.items)
+    evidence.sections[probe.name] = Section(
+        title=probe.title, items=list(found.items), full_size=full_size, data_hashes=hashes
+    )
