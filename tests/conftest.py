@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from reliability_suite import demo
 from tests.support import CONFORMANCE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -25,3 +26,15 @@ def tiny_dream_vl(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dream-vl")
     shutil.unpack_archive(CONFORMANCE / "dream-vl" / "checkpoint.tar.xz", folder, filter="data")
     return folder
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    """A copy of the demo's checkpoint, free to be damaged."""
+    return Path(shutil.copytree(demo.CHECKPOINT, tmp_path / "checkpoint"))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    """Runs write under the working folder, and look for a config in it."""
+    monkeypatch.chdir(tmp_path)

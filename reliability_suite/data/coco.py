@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from pycocotools.coco import COCO
 from pydantic import BaseModel
@@ -36,8 +36,8 @@ class _Caption(BaseModel):
 
 def image_id_in(file_name: str) -> int | None:
     """The id that ends a COCO file name of either release."""
-    match = re.search(r"\d+$", PurePath(file_name).stem)
-    return int(match[0]) if match else None
+    match = re.search(r"(?:^|[_/\\])(\d{1,18})(?:\.[A-Za-z]+)?$", file_name.strip())
+    return int(match[1]) if match else None
 
 
 class Coco:

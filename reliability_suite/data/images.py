@@ -12,7 +12,10 @@ from reliability_suite.hashing import hash_bytes
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
-    return ImageOps.exif_transpose(image).convert("RGB")
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
+        upright = upright.convert("I").point(lambda level: level / 257 + 0.5)
+    return upright.convert("RGB")
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def _id_of(answer: Answer, place: str) -> int:
 
 
 def _difference(answer: Answer, question: PopeQuestion, subjects: Collection[str]) -> str | None:
-    if answer.image is not None and image_id_in(str(answer.image)) != image_id_in(question.image):
+    if answer.image is not None and _image_key(str(answer.image)) != _image_key(question.image):
         return (
             f"it is about {answer.image!r}, but question {question.question_id} is about {question.image!r}"
         )
@@ -124,6 +124,11 @@ def _difference(answer: Answer, question: PopeQuestion, subjects: Collection[str
     if not _SUBJECT.search(asked.lower()) and _named_in(subject, subjects) == expected:
         return None
     return f"it asks {asked.strip()!r}, but question {question.question_id} is {question.text!r}"
+
+
+def _image_key(name: str) -> int | str:
+    image_id = image_id_in(name)
+    return Path(name).stem if image_id is None else image_id
 
 
 def _subject(question: str) -> str:

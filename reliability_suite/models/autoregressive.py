@@ -11,6 +11,7 @@ from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
 from reliability_suite.models.base import Model, Row
 from reliability_suite.models.chat import conversation
 from reliability_suite.models.image_features import FeatureCache
+from reliability_suite.models.stock_processor import load_processor
 from reliability_suite.models.weights import check_none_missing, check_shards_open
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
 from reliability_suite.sampling.next_token import NextToken
@@ -61,12 +62,17 @@ class Autoregressive(Model):
         return transformers.__version__, transformers.utils.is_torchvision_available()
 
     def _load(self) -> None:
-        from transformers import AutoModelForImageTextToText, AutoProcessor, GenerationConfig
+        from transformers import AutoModelForImageTextToText, GenerationConfig
+        from transformers.utils.logging import set_tqdm_hook
 
         folder = self.checkpoint.folder
         check_shards_open(self.checkpoint)
+        # disable=None draws the loading bar on a terminal only, and keeps it out of CI logs.
+        hook = set_tqdm_hook(
+            lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": None, "leave": False})
+        )
         try:
-            self.processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+            self.processor = load_processor(folder)
             self._check_processor_options()
             self.network, report = AutoModelForImageTextToText.from_pretrained(
                 folder,
@@ -79,6 +85,8 @@ class Autoregressive(Model):
             raise
         except Exception as error:  # transformers has no error class of its own
             raise ModelError(f"transformers cannot load {folder}: {' '.join(str(error).split())}") from error
+        finally:
+            set_tqdm_hook(hook)
         check_none_missing(report["missing_keys"], self.checkpoint)
 
         tokenizer = self.processor.tokenizer

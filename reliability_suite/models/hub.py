@@ -1,6 +1,8 @@
 """From what the user typed, a folder or a hub id, to a folder."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from reliability_suite.errors import ModelError
@@ -31,11 +33,14 @@ def fetch_weights(source: str, folder: Path) -> None:
 def _download(source: str, patterns: Sequence[str], revision: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
-        return Path(
-            snapshot_download(source, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*")
-        )
+        with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+            folder = snapshot_download(
+                source, revision=revision, allow_patterns=[*patterns], ignore_patterns="*/*"
+            )
+        return Path(folder)
     except HFValidationError:
         raise ModelError(f"the checkpoint folder {source} does not exist") from None
     except Exception as error:  # the hub client lets its HTTP library's errors through

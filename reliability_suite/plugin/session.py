@@ -1,6 +1,7 @@
 """The hooks of one pytest run, from reading the settings to the exit code."""
 
 from collections.abc import Generator
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +71,10 @@ class GateSession:
             self._gating = True
             collection.parametrize(metafunc, mark.args, self.run.settings)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items[:] = [item for item in items if not collection.has_nothing_to_check(item)]
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        made = yield
+        return list(filterfalse(collection.has_nothing_to_check, made)) if isinstance(made, list) else made
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checklist = self.run.settings.checklist

@@ -42,6 +42,8 @@ def closing_lines(results: Results, report: Path | None) -> Iterator[tuple[str, 
         for row in (wording.HEADINGS, *rows):
             cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
             yield "  ".join(cells).rstrip(), _colour(results.gates.get(row.name))
+        for reason, names in wording.voids(results).items():
+            yield f"Void, as {reason}: {', '.join(names)}", "red"
         for reason, names in wording.not_measured(results).items():
             yield f"Not measured ({reason}): {', '.join(names)}", "yellow"
         if results.omissions:

@@ -62,6 +62,15 @@ def gate_rows(results: Results) -> list[GateRow]:
     ]
 
 
+def voids(results: Results) -> dict[str, list[str]]:
+    """The gates that failed for having measured nothing, by reason."""
+    groups: dict[str, list[str]] = {}
+    for name, gate in results.gates.items():
+        if gate.status == "fail" and (reason := results.metrics[name].void):
+            groups.setdefault(reason, []).append(name)
+    return groups
+
+
 def not_measured(results: Results) -> dict[str, list[str]]:
     """Gate names by reason. A probe none of whose gates was measured stands as one pattern."""
     groups: dict[str, list[str]] = {}

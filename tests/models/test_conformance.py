@@ -3,18 +3,16 @@
 import json
 
 import pytest
-import torch
 
 from reliability_suite import Decoding, load_model
-from tests.support import CONFORMANCE
+from tests.support import CONFORMANCE, DEVICES, needs_gpu
 
 FOLDER = CONFORMANCE / "dream-vl"
 CASES = json.loads((FOLDER / "cases.json").read_text())["cases"]
 each_case = pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(scope="module", params=DEVICES)
 def model(request, tiny_dream_vl):
     return load_model(tiny_dream_vl, device=request.param, dtype="float32")
 

@@ -1,0 +1,126 @@
+from pathlib import Path
+
+import pytest
+
+from reliability_suite import demo
+from reliability_suite.config import Options, load_settings
+from reliability_suite.errors import SettingsError
+from reliability_suite.gates import Limit
+
+
+def settings_from(text, name="reliability.toml", **options):
+    Path(name).write_text(text)
+    return load_settings(Options(**{"model": "ckpt"} | options))[0]
+
+
+def limits(text):
+    return {name: gate.limit for name, gate in settings_from(f"[gates]\n{text}").checklist.items()}
+
+
+def test_the_default_limits():
+    expected = {
+        "chair.object_rate": (None, 0.16),
+        "chair.sentence_rate": (None, 0.32),
+        "chair.recall": (0.4, None),
+    }
+    expected["chair.invalid_rate"] = (None, 0.02)
+    for split in ("random", "popular", "adversarial"):
+        pope = {"yes_bias": (-0.1, 0.1), "f1": (0.8, None), "invalid_rate": (None, 0.02)}
+        expected |= {f"pope.{split}.{name}": bounds for name, bounds in pope.items()}
+    assert {name: (limit.min, limit.max) for name, limit in limits("").items()} == expected
+
+
+def test_an_exact_name_beats_a_pattern_and_a_later_pattern_an_earlier():
+    found = limits('"pope.random.f1" = {min = 0.9}\n"*.f1" = {min = 0.5}\n"pope.popular.*" = "off"')
+    splits = ("random", "adversarial", "popular")
+    assert [found[f"pope.{split}.f1"] for split in splits] == [Limit(min=0.9), Limit(min=0.5), None]
+
+
+def test_percentages_unquoted_keys_and_ungated_metrics():
+    found = limits(
+        'chair.sentence_rate = {max = "5.6%"}\nchair.recall = "off"\n"chair.caption_length" = {min = 40}'
+    )
+    assert found["chair.sentence_rate"].max == 0.056
+    assert (found["chair.recall"], found["chair.caption_length"].min) == (None, 40)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["commit_step.auc", "language.*", "demographics.0.25.gender_gap", "dynahall.drift"]
+)
+def test_a_reserved_metric_can_be_off_but_never_silently_unchecked(pattern):
+    assert limits(f'"{pattern}" = "off"') == limits("")
+    with pytest.raises(SettingsError, match="cannot measure"):
+        limits(f'"{pattern}" = {{ max = 0.1 }}')
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[chair]\nimagse = 3", "chair: unknown key 'imagse'; did you mean 'images'"),
+        ("[chiar]", "did you mean 'chair'"),
+        ("[chair.decoding]\nstep = 3", "did you mean 'steps'"),
+        ("[chair]\nimages = 0", "chair.images: input should be greater"),
+        ("[chair]\nimages = true", "chair.images"),
+        ("[chair]\nobjects = 3", "chair.objects"),
+        ('[pope]\nprompt = "Yes or no?"', "must contain {question}"),
+        ('[model]\ndtype = "fp16"', "model.dtype.*'float16'"),
+        ('[gates]\n"chair.recal" = "off"', "matches no metric; did you mean 'chair.recall'"),
+        ('[gates]\n"chair.recall" = {min = 40}', 'write 40 as "40%"'),
+        ('[gates]\n"chair.recall" = {mn = 0.4}', "did you mean 'min'"),
+        ('[gates]\n"chair.recall" = {min = "0.4x"}', "neither a number"),
+        ('[gates]\n"chair.recall" = {min = nan}', "finite"),
+        ('[gates]\n"chair.recall" = {min = 0.5, max = 0.4}', "above max"),
+        ('[gates]\n"chair.recall" = {}', "needs min, max"),
+        ('[gates]\n"chair.recall" = 0.4', 'must be "off" or a limit'),
+        ('[gates]\n"chair.recall" = false', 'must be "off" or a limit'),
+        ("[gates", "not valid TOML"),
+    ],
+)
+def test_a_mistake_names_its_file_and_its_cause(text, message):
+    with pytest.raises(SettingsError, match=rf"reliability\.toml.*{message}"):
+        settings_from(text)
+
+
+def test_paths_are_relative_to_their_file_and_options_override_it(tmp_path):
+    (tmp_path / "conf" / "weights").mkdir(parents=True)
+    text = 'store = "s"\n[model]\npath = "weights"\ndtype = "float16"\n'
+    text += '[data]\ncoco = "c"\n[chair]\nobjects = "o.txt"'
+    named = {"name": "conf/a.toml", "suite_config": "conf/a.toml"}
+    settings = settings_from(text, **named, model=None)
+    paths = [settings.store, Path(settings.model.path), settings.data.coco, settings.chair.objects]
+    assert paths == [tmp_path / "conf" / name for name in ("s", "weights", "c", "o.txt")]
+    settings = settings_from(text, **named, data="d", dtype="float32")
+    assert (settings.model.path, settings.model.dtype, settings.data.coco) == (
+        "ckpt",
+        "float32",
+        tmp_path / "d/coco",
+    )
+
+
+def test_pyproject_is_found_from_a_subfolder(tmp_path, monkeypatch):
+    Path("pyproject.toml").write_bytes(b"\xef\xbb\xbf[tool.reliability]\r\nseed = 4\r\n")
+    (tmp_path / "deep").mkdir()
+    monkeypatch.chdir("deep")
+    assert load_settings(Options(model="ckpt"))[0].seed == 4
+
+
+def test_a_probes_decoding_lies_over_the_shared_one():
+    settings = settings_from(
+        "seed = 3\n[decoding]\nlength = 4\norder = 'margin'\n[chair.decoding]\nlength = 9"
+    )
+    assert settings.decoding_for(settings.probes["chair"]).given() == {
+        "length": 9,
+        "order": "margin",
+        "seed": 3,
+    }
+
+
+def test_limits_without_a_model_or_data_lie_over_the_demos():
+    settings = settings_from('[gates]\n"chair.*" = "off"', model=None)
+    assert demo.is_demo(settings.model.path)
+    assert [gate.status for name, gate in settings.checklist.items() if "chair" in name] == ["off"] * 4
+
+
+def test_a_users_model_gets_none_of_the_demos_settings():
+    settings, _ = load_settings(Options(model="ckpt"))
+    assert (settings.data.coco, settings.gates, settings.chair.images) == (None, {}, 500)
