@@ -15,7 +15,7 @@ from reliability_suite.data.pope import SPLITS
 from reliability_suite.data.records import read_text
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate, GateTable, checklist
-from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.options import ModelOptions, Source
 from reliability_suite.probes.base import DataSettings, Probe
 from reliability_suite.probes.chair import Chair, ChairSettings
 from reliability_suite.probes.pope import Pope, PopeSettings
@@ -24,15 +24,23 @@ from reliability_suite.validation import ConfigPath, StrictModel, beside_config,
 
 
 class ModelSettings(ModelOptions):
-    path: Annotated[str, Field(min_length=1)] | None = None
+    path: Source | None = None
 
-    @field_validator("path")
+    @field_validator("path", "base", "image_tokenizer")
     @classmethod
     def _folder_or_hub_id(cls, path: str | None, info: ValidationInfo) -> str | None:
         if path is None or info.context is None:
             return path
         folder = beside_config(Path(path), info)
         return str(folder) if folder.exists() or Path(path).exists() else path
+
+    @property
+    def source(self) -> str:
+        if self.path is None:
+            raise SettingsError(
+                "no model is named, and the demo never runs with your data or base; pass --model"
+            )
+        return self.path
 
     @property
     def options(self) -> ModelOptions:
@@ -69,6 +77,7 @@ class Options:
 
     suite_config: str | None = None
     model: str | None = None
+    base: str | None = None
     data: str | None = None
     device: str | None = None
     dtype: str | None = None
@@ -78,24 +87,21 @@ class Options:
         for field in fields(self):
             if (value := getattr(self, field.name)) is not None and not value.strip():
                 raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
-        model = {"path": self.model, "device": self.device, "dtype": self.dtype}
+        model = {"path": self.model, "base": self.base, "device": self.device, "dtype": self.dtype}
         data = {name: Path(self.data, name) for name in ("coco", "pope")} if self.data else {}
         layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
         return _checked(layer | ({"store": self.store} if self.store else {}), "options", folder=None)
 
 
 def load_settings(
-    options: Options, search_from: Iterable[Path] = (), *, needs_model: bool = True
+    options: Options, search_from: Iterable[Path] = (), *, or_demo: bool = True
 ) -> tuple[Settings, Path | None]:
     """The settings, and the file they came from. With neither a model nor data they are the demo's."""
     overrides = options.as_layer()
     path = Path(options.suite_config) if options.suite_config else _find_config([Path.cwd(), *search_from])
     layer = _merged(_read_layer(path) if path else {}, overrides)
 
-    if needs_model and "path" not in layer["model"]:
-        if layer["data"]:
-            source = "--data" if options.data else f"[data] in {path}"
-            raise SettingsError(f"{source} names data, but no model is named; pass --model=PATH_OR_HUB_ID")
+    if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"]):
         layer = _merged(_read_layer(demo.CONFIG), layer)
     return Settings.model_validate(layer), path
 

@@ -28,10 +28,29 @@ class Counts(BaseModel):
 
 class ModelRecord(BaseModel):
     family: str
-    checkpoint_hash: str
-    fingerprint: str  # also covers dtype and load options
-    device: str
-    dtype: str
+    checkpoint_hash: str | None  # None for a model that was handed over in memory
+    fingerprint: str | None  # also covers dtype and load options
+    device: str | None
+    dtype: str | None
+
+
+class FirstReply(BaseModel):
+    image: str
+    prompt: str
+    reply: str
+
+
+class FirstContact(BaseModel):
+    """How the model was asked, and what its first replies suggest is wrong."""
+
+    family: str
+    sources: list[str]
+    decoding: dict[str, str]
+    template: str | None = None  # this and the next two are unknown for an adapter
+    image_tokens: int | None = None
+    image_size: tuple[int, int] | None = None
+    replies: list[FirstReply] = []
+    warnings: list[str] = []
 
 
 class Evidence(BaseModel):
@@ -43,6 +62,7 @@ class Evidence(BaseModel):
     selected: list[str] = []
     counts: Counts = Field(default_factory=Counts)
     model: ModelRecord | None = None
+    first_contact: FirstContact | None = None
     metrics: dict[str, Metric] = {}
     settings: dict[str, Any] = {}
     sections: dict[str, Section] = {}

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from reliability_suite.gates import Gate
 from reliability_suite.results import Evidence, Results, Verdict
 
+UNFINISHED = "the run did not finish"
+
 
 def conclude(
     evidence: Evidence,
@@ -22,7 +24,7 @@ def conclude(
 
     error = evidence.error
     if not error and "unmeasured" in statuses:
-        error = "the run did not finish"
+        error = UNFINISHED
     if not error and not measured:
         error = "nothing was measured: every gate is off or deselected"
     if not error and require_complete and left_out:

@@ -1,11 +1,13 @@
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from reliability_suite import demo
+from tests.models import stock_models
 from tests.support import CONFORMANCE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -21,11 +23,21 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def tiny_dream_vl(tmp_path_factory):
-    """Random weights in the published layout. Copy the folder before changing it."""
-    folder = tmp_path_factory.mktemp("dream-vl")
-    shutil.unpack_archive(CONFORMANCE / "dream-vl" / "checkpoint.tar.xz", folder, filter="data")
-    return folder
+def tiny(tmp_path_factory):
+    """A family's folder of random weights in the published layout. Copy it before changing it."""
+
+    @cache
+    def unpacked(name):
+        folder = tmp_path_factory.mktemp(name)
+        shutil.unpack_archive(CONFORMANCE / name / "checkpoint.tar.xz", folder, filter="data")
+        return folder
+
+    return unpacked
+
+
+@pytest.fixture(scope="session")
+def llava(tmp_path_factory):
+    return stock_models.save(stock_models.llava, tmp_path_factory.mktemp("llava"))
 
 
 @pytest.fixture

@@ -9,6 +9,14 @@ from reliability_suite import demo, load_model
 
 REPOSITORY = Path(__file__).parents[1]
 CONFORMANCE = REPOSITORY / "tests" / "conformance"
+FAMILIES = {
+    "dream-vl": "Dream-VL",
+    "dimple": "Dimple",
+    "llada-v": "LLaDA-V",
+    "lavida-llada": "LaViDa-LLaDA",
+    "lavida-dream": "LaViDa-Dream",
+    "mmada": "MMaDA",
+}
 DEMO_DATA = demo.CONFIG.parent / "data"
 SCENES = sorted((DEMO_DATA / "coco" / "val2014").glob("*.jpg"))
 
@@ -46,7 +54,7 @@ def randomise(weights):
 def always_reply(folder, word):
     """Rewire a copy of the demo to write `word` after the prompt's last token, and then to end."""
     vocabulary = json.loads((folder / "vocab.json").read_text())
-    last = load_model(folder).tokenizer.prompt_ids("?", None)[-1]
+    last = load_model(folder).prompt_ids("?")[-1]
     end = json.loads((folder / "config.json").read_text())["eos_token_id"]
 
     def rewire(weights):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reliability_suite.cli import score, trace
+from reliability_suite.cli import checks, score, trace
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.report.wording import printable
 
@@ -15,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(trace.trace)
+app.command()(checks.check)
+app.command()(checks.parity)
 app.add_typer(score.app, name="score")
 
 

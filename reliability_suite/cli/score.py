@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from reliability_suite.cli.options import SuiteConfig
 from reliability_suite.config import Options, Settings, load_settings
-from reliability_suite.errors import ReliabilityError
-from reliability_suite.report import closing_lines, failure_message, write_report
+from reliability_suite.report import closing_lines, failure_message, recording_errors, write_report
 from reliability_suite.results import Evidence
 from reliability_suite.runs.imported import score_chair, score_pope
 from reliability_suite.verdict import conclude
@@ -16,7 +16,6 @@ from reliability_suite.verdict import conclude
 app = typer.Typer(help="Gate answer or caption files that another harness made.", no_args_is_help=True)
 
 Data = Annotated[str | None, typer.Option(metavar="DIR", help="A folder that holds coco/ and pope/.")]
-SuiteConfig = Annotated[str | None, typer.Option(metavar="FILE", help="The settings, with the limits.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Score only the ids that both sides have.")]
 
@@ -55,13 +54,9 @@ def chair(
 
 
 def _gate(score: Callable[[Settings], Evidence], options: Options, out: Path | None) -> None:
-    try:
-        settings, _ = load_settings(options, needs_model=False)
+    with recording_errors(out):
+        settings, _ = load_settings(options, or_demo=False)
         results = conclude(score(settings), settings.checklist)
-    except ReliabilityError as error:
-        if out:  # an earlier pass must not be left there
-            write_report(conclude(Evidence(error=str(error)), {}), out)
-        raise
     report = write_report(results, out)
     for name, gate in results.gates.items():
         if gate.status == "fail":

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from reliability_suite import demo
+from reliability_suite.cli.options import Base, Device, DType, ModelName, SuiteConfig
 from reliability_suite.config import Options, load_settings
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import SettingsError
@@ -28,12 +29,11 @@ def _decoding_option(explanation: str) -> Any:
 def trace(
     image: Annotated[Path, typer.Argument(help="The image file.")],
     prompt: Annotated[str | None, typer.Argument(help="What to ask (default: CHAIR's prompt).")] = None,
-    model: Annotated[
-        str | None, typer.Option(help="A checkpoint folder or hub id (default: the demo).")
-    ] = None,
-    suite_config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings.")] = None,
-    device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")] = None,
-    dtype: Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")] = None,
+    model: ModelName = None,
+    base: Base = None,
+    suite_config: SuiteConfig = None,
+    device: Device = None,
+    dtype: DType = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the trace as JSON.")] = False,
     length: Annotated[int | None, _decoding_option("Response positions.")] = None,
     steps: Annotated[int | None, _decoding_option("Denoising steps.")] = None,
@@ -46,7 +46,9 @@ def trace(
     seed: Annotated[int | None, _decoding_option("The seed for sampling and the random order.")] = None,
 ) -> None:
     """Decode one image and prompt, and show each token's commit step and confidence."""
-    settings, _ = load_settings(Options(suite_config=suite_config, model=model, device=device, dtype=dtype))
+    settings, _ = load_settings(
+        Options(suite_config=suite_config, model=model, base=base, device=device, dtype=dtype)
+    )
     chosen = {
         "length": length,
         "steps": steps,
@@ -62,7 +64,7 @@ def trace(
         raise SettingsError(f"decoding: {explain(error)}") from None
     ImageFile.checked(image)
 
-    opened = open_model(str(settings.model.path), settings.model.options)
+    opened = open_model(settings.model.source, settings.model.options)
     (decoded,) = opened.generate([(image, settings.chair.prompt if prompt is None else prompt)], decoding)
     notes = Console(stderr=as_json, highlight=False, soft_wrap=True)
     if demo.is_demo(settings.model.path):
@@ -90,9 +92,17 @@ def _coloured_reply(decoded: Trace) -> Text:
 
 def _table(decoded: Trace, model: Model) -> Table:
     table = Table(box=None, pad_edge=False)
-    for heading in ("Position", "Token", "Step", "", "Confidence"):
+    revisions = decoded.revisions
+    for heading in (
+        "Position",
+        "Token",
+        "Settle step" if revisions else "Step",
+        "",
+        "Confidence",
+        *["Revisions"] * bool(revisions),
+    ):
         table.add_column(heading, justify="left" if heading in ("Token", "") else "right")
-    rows = zip(decoded.token_ids, decoded.commit_step, decoded.confidence, decoded.spans, strict=True)
+    rows = zip(decoded.token_ids, decoded.final_step, decoded.confidence, decoded.spans, strict=True)
     for position, (token_id, step, confidence, span) in enumerate(rows):
         token = Text(printable(model.token_text(token_id)), style="" if span else "dim")
         if step is None or confidence is None:
@@ -105,5 +115,6 @@ def _table(decoded: Trace, model: Model) -> Table:
             Text(str(step), _colour(lateness)),
             Text("\N{LOWER HALF BLOCK}" * max(1, round(_BAR_WIDTH * lateness)), _colour(lateness)),
             Text(f"{confidence:.3f}", _colour(1 - confidence)),
+            *([str(revisions[position])] if revisions else []),
         )
     return table

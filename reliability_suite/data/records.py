@@ -1,6 +1,7 @@
 """Text and JSON files, and files of rows: JSON Lines or one JSON array, whatever the file's ending."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,11 +28,14 @@ def read_json(path: Path) -> Any:
     return _parse(read_text(path), path, first_line=1)
 
 
-def read_rows(path: Path, shape: type[Row]) -> dict[str, Row]:
-    """Every row, checked, under the name of its place in the file."""
+def read_rows(path: Path, shape: type[Row], under: str | None = None) -> dict[str, Row]:
+    """Every row, checked, by its place in the file. The array may also be an object's key `under`."""
     text = read_text(path)
-    if text.lstrip().startswith("["):
-        values = {f"{path}, row {number}": row for number, row in enumerate(_parse(text, path, 1), 1)}
+    wrapped = under is not None and re.search(rf'"{under}"\s*:\s*\[', text)
+    if wrapped or text.lstrip().startswith("["):
+        rows = _parse(text, path, 1)
+        rows = rows.get(under, []) if isinstance(rows, dict) else rows
+        values = {f"{path}, row {number}": row for number, row in enumerate(rows, 1)}
     else:
         lines = enumerate(text.split("\n"), 1)
         values = {

@@ -2,21 +2,23 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from PIL import Image
 
 from reliability_suite.data.images import ImageFile
-from reliability_suite.errors import DataError, ModelError, SettingsError
+from reliability_suite.errors import DataError, ModelError, ReliabilityError, SettingsError
 from reliability_suite.hashing import hash_values
 from reliability_suite.models.batching import ImageInMemory, Request, pixel_digest, rounds
-from reliability_suite.models.checkpoint import Checkpoint
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
+from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Task, Trace
+
+if TYPE_CHECKING:
+    from torch import nn
 
 ImageLike = str | os.PathLike[str] | Image.Image
 
@@ -29,31 +31,39 @@ class Row(NamedTuple):
     seed: int
 
 
-class Model(ABC):
-    family: ClassVar[str]
-    defaults: ClassVar[Mapping[Task, Decoding]]
+class Rendered(NamedTuple):
+    """What a model reads for one request."""
 
-    def __init__(self, checkpoint: Checkpoint, options: ModelOptions) -> None:
-        self.checkpoint = checkpoint
+    template: str  # its text, with {image} and {prompt} in their places
+    ids: list[int]
+    image_tokens: int
+    image_ids: Container[int]  # those that stand for the image, here or in the authors' code
+
+
+class Model(ABC):
+    family: str
+    defaults: Defaults
+
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        self.name = name
         self.options = options
         self.image_encodings = 0
         self._loaded = False
-
-    @classmethod
-    @abstractmethod
-    def recognises(cls, config: Mapping[str, Any]) -> bool:
-        """Whether a checkpoint with this config.json belongs to the family."""
 
     @abstractmethod
     def token_text(self, token_id: int) -> str:
         """One token as text, control tokens included."""
 
     @abstractmethod
-    def _fixed_fields(self, decoding: ResolvedDecoding) -> Mapping[str, object]:
-        """The decoding fields that this family can honour at one value only, with that value."""
+    def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
+        """The decoding fields whose values this model cannot honour."""
 
     @abstractmethod
     def _load(self) -> None: ...
+
+    @abstractmethod
+    def _modules(self) -> Iterable["nn.Module"]:
+        """The networks that may belong to a training run."""
 
     @abstractmethod
     def _encode(self, image: Image.Image) -> Any:
@@ -64,33 +74,47 @@ class Model(ABC):
         self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]
     ) -> list[Trace]: ...
 
-    def _implementation(self) -> object:
-        """The version of any outside code that decides this family's replies."""
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str | None:
+        """A hash of all that can change a reply, apart from the request. Without one, nothing is stored."""
+
+    @property
+    def checkpoint_hash(self) -> str | None:
         return None
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of all that can change a reply, apart from the request itself."""
-        options = self.options.model_dump(exclude={"device", "batch_size"}, exclude_defaults=True)
-        return hash_values(self.family, self._implementation(), self.checkpoint.digest, options)
+    @property
+    def sources(self) -> list[str]:
+        """Where its parts come from, when that is more than its own folder."""
+        return []
+
+    def render(self, image: Image.Image, prompt: str) -> Rendered | None:
+        """None for a model that builds its prompts out of our sight. It needs no weights."""
+        return None
+
+    def image_codes(self, image: Image.Image) -> list[int] | None:
+        """The image as token ids, for a model that has an image tokenizer."""
+        return None
+
+    def check_unchanged(self) -> None:  # noqa: B027 (only files can change unseen)
+        """Raise if the model is no longer the one that `fingerprint` names."""
 
     def load(self) -> Self:
         if not self._loaded:
             with self._running():
                 self._load()
-            self.checkpoint.check_unchanged()
+            self.check_unchanged()
             self._loaded = True
         return self
 
     def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:
         """Fill in the family's defaults for a task, and refuse what it cannot honour."""
-        resolved = ResolvedDecoding.of(decoding, self.defaults[task])
-        for name, only in self._fixed_fields(resolved).items():
-            if (value := getattr(resolved, name)) != only:
-                raise SettingsError(
-                    f"decoding: {self.checkpoint.name} ({self.family}) cannot honour {name} = {value!r}; "
-                    "leave it unset"
-                )
+        resolved = ResolvedDecoding.of(decoding, getattr(self.defaults, task))
+        for name in self._unhonoured(decoding, resolved):
+            raise SettingsError(
+                f"decoding: {self.name} ({self.family}) cannot honour {name} = {getattr(resolved, name)!r}; "
+                "leave it unset"
+            )
         return resolved
 
     def generate(
@@ -123,35 +147,66 @@ class Model(ABC):
             for batch in batches:
                 with self._running():
                     rows = [self._row(request, encoded) for request in batch]
-                    try:
-                        traces = self._decode(rows, batch[0].decoding, batch[0].watch)
-                    except ModelError as error:
-                        raise ModelError(f"{self.checkpoint.name} cannot be decoded: {error}") from error
+                    traces = self._decoded(rows, batch[0].decoding, batch[0].watch)
                 yield dict(zip(batch, traces, strict=True))
+
+    def decode_batch(
+        self,
+        requests: Sequence[tuple[Image.Image, str]],
+        decoding: ResolvedDecoding,
+        watch: Sequence[int] = (),
+    ) -> list[Trace]:
+        """Exactly this batch, with the same random numbers for every row. It is for checking a model."""
+        self.load()
+        with self._running():
+            return self._decoded(
+                [Row(self._encode(image), prompt, 0) for image, prompt in requests], decoding, watch
+            )
+
+    def _decoded(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
+        try:
+            return self._decode(rows, decoding, watch)
+        except ModelError as error:
+            raise ModelError(f"{self.name} cannot be decoded: {error}") from error
 
     def _row(self, request: Request, encoded: dict[str, tuple[Any, str]]) -> Row:
         image = request.image
         if image.digest not in encoded:
             pixels = image.load()
-            try:
+            with self.taking(image):
                 encoded[image.digest] = self._encode(pixels), pixel_digest(pixels)
-            except ValueError as error:
-                name = f"the image {image.path}" if isinstance(image, ImageFile) else "an image"
-                raise DataError(f"{self.checkpoint.name} cannot take {name}: {error}") from error
         features, digest = encoded[image.digest]
         return Row(
             features, request.prompt, int(hash_values(request.decoding.seed, digest, request.prompt), 16)
         )
 
     @contextmanager
+    def taking(self, image: ImageFile | ImageInMemory) -> Iterator[None]:
+        """Name the image when an image processor refuses it."""
+        try:
+            yield
+        except ReliabilityError:
+            raise
+        except ValueError as error:
+            name = f"the image {image.path}" if isinstance(image, ImageFile) else "an image"
+            raise DataError(f"{self.name} cannot take {name}: {error}") from error
+
+    @contextmanager
     def _running(self) -> Iterator[None]:
         import torch
 
+        from reliability_suite.models.borrowing import borrowed
+
         try:
-            with torch.no_grad():
+            with borrowed(self._modules()):
                 yield
         except torch.OutOfMemoryError:
             raise ModelError(
-                f"{self.checkpoint.name} ran out of memory on {self.options.device} "
+                f"{self.name} ran out of memory on {self.options.device} "
                 f"(model.batch_size is {self.options.batch_size}, dtype is {self.options.dtype})"
             ) from None
+
+
+def differing(resolved: ResolvedDecoding, **only: object) -> list[str]:
+    """The fields that do not have the one value that a model can honour."""
+    return [name for name, value in only.items() if getattr(resolved, name) != value]

@@ -5,11 +5,12 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from reliability_suite.errors import ModelError
-from reliability_suite.models.checkpoint import Checkpoint
+from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+from reliability_suite.models.checkpoints.folder import read_json
+from reliability_suite.models.control_tokens import ControlTokens
 
-_LOOKS_LIKE_CONTROL = re.compile(r"<\|.+\|>")
-_ESCAPE = "\U0010fffd"  # a private-use character
+TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
 
 
 def conversation(prompt: str, system_prompt: str | None) -> list[dict[str, Any]]:
@@ -20,59 +21,66 @@ def conversation(prompt: str, system_prompt: str | None) -> list[dict[str, Any]]
     return [{"role": "system", "content": [{"type": "text", "text": system_prompt}]}, user]
 
 
+def filled(template: str, **slots: str) -> str:
+    """A template from the settings with its slots filled. Other braces are text."""
+    for name in slots:
+        if template.count(f"{{{name}}}") != 1:
+            raise SettingsError(f"model.template must hold {{{name}}} once")
+    return re.sub(rf"\{{({'|'.join(slots)})\}}", lambda match: slots[match[1]], template)
+
+
+def processor_template(checkpoint: Checkpoint) -> str | None:
+    """The chat template that a processor would load, ahead of its tokenizer's."""
+    path = checkpoint.find("chat_template.jinja", "chat_template.json")
+    if path is None or path.suffix == ".json":
+        return read_json(path).get("chat_template") if path else None
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise ModelError(f"{path} cannot be read: {error}") from None
+
+
 class ChatTokenizer:
     def __init__(self, checkpoint: Checkpoint, tokenizer_class: Any) -> None:
-        self._folder = folder = checkpoint.folder
         # Given no files at all, transformers builds an empty tokenizer without complaint.
-        if not (folder / "tokenizer.json").is_file():
-            for name in ("vocab.json", "merges.txt"):
-                if not (folder / name).is_file():
-                    raise ModelError(f"{folder / name} is missing, and so is tokenizer.json")
+        vocabulary = checkpoint.locate("tokenizer.json", "vocab.json")
+        self.folder = folder = vocabulary.parent
+        if vocabulary.name == "vocab.json" and not (folder / "merges.txt").is_file():
+            raise ModelError(f"{folder / 'merges.txt'} is missing, and so is tokenizer.json")
         try:
             self._tokenizer = tokenizer_class.from_pretrained(folder, trust_remote_code=False)
         except Exception as error:  # the tokenizers library raises bare Exceptions
             raise ModelError(f"the tokenizer files in {folder} cannot be read: {error}") from None
-        if (folder / "chat_template.json").is_file() and not (folder / "chat_template.jinja").is_file():
-            self._tokenizer.chat_template = checkpoint.read_json("chat_template.json").get("chat_template")
+        self._template = processor_template(checkpoint) or self._tokenizer.chat_template
 
-        # Some checkpoints do not mark their turn delimiters as special.
+        self._controls = ControlTokens(self._tokenizer)
         self._backend = self._tokenizer.backend_tokenizer
-        self._controls: dict[str, int] = {
-            token.content: token_id
-            for token_id, token in self._backend.get_added_tokens_decoder().items()
-            if token.special or _LOOKS_LIKE_CONTROL.fullmatch(token.content)
-        }
-        self._backend.add_special_tokens(list(self._controls))
-        self._backend.encode_special_tokens = True  # that is, as plain text
+        self._backend.encode_special_tokens = False
         self._backend.no_padding()
         self._backend.no_truncation()
-        self._control_pattern = re.compile(f"({'|'.join(map(re.escape, self._controls))})")
+        self.size: int = max(self._backend.get_vocab().values()) + 1
+        self.bos_id: int | None = self._tokenizer.bos_token_id
 
     def control_id(self, token: str) -> int:
-        if token not in self._controls:
-            raise ModelError(f"the tokenizer in {self._folder} has no {token} token")
-        return self._controls[token]
+        if token not in self._controls.ids:
+            raise ModelError(f"the tokenizer in {self.folder} has no {token} token")
+        return self._controls.ids[token]
 
-    def prompt_ids(self, prompt: str, system_prompt: str | None) -> list[int]:
-        """The templated prompt, with one placeholder where the image goes."""
-        if not self._tokenizer.chat_template:
-            raise ModelError(f"{self._folder} has no chat template, such as chat_template.json")
-        turns = conversation(self._escape(prompt), system_prompt and self._escape(system_prompt))
+    def escape(self, text: str) -> str:
+        return self._controls.escape(text)
+
+    def chat(self, turns: list[dict[str, Any]]) -> str:
+        if not self._template:
+            raise ModelError(f"{self.folder} has no chat template; set model.template")
         try:
-            text = self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            return self._tokenizer.apply_chat_template(
+                turns, chat_template=self._template, tokenize=False, add_generation_prompt=True
+            )
         except (TemplateError, TypeError) as error:
-            raise ModelError(f"the chat template in {self._folder} fails: {error}") from None
+            raise ModelError(f"the chat template in {self.folder} fails: {error}") from None
 
-        ids: list[int] = []
-        for piece in self._control_pattern.split(text):
-            if piece in self._controls:
-                ids.append(self._controls[piece])
-            else:
-                ids += self._backend.encode(piece.replace(_ESCAPE, ""), add_special_tokens=False).ids
-        return ids
+    def encode(self, text: str) -> list[int]:
+        return self._backend.encode(text, add_special_tokens=False).ids
 
     def decode(self, ids: list[int], *, keep_controls: bool = False) -> str:
         return self._backend.decode(ids, skip_special_tokens=not keep_controls)
-
-    def _escape(self, text: str) -> str:
-        return self._control_pattern.sub(lambda match: f"{match[0][0]}{_ESCAPE}{match[0][1:]}", text)

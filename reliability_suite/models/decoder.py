@@ -1,11 +1,14 @@
 """The decoder that the masked-diffusion families share: a Llama or Qwen2 with no causal mask."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic import BaseModel, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
+
+KeysAndValues = tuple[Tensor, Tensor]  # each [B, key heads, N, head_size]
 
 
 class DecoderConfig(BaseModel):
@@ -22,10 +25,32 @@ class DecoderConfig(BaseModel):
     max_position_embeddings: PositiveInt
     qkv_bias: bool
     mrope_section: tuple[int, int, int] | None = None
+    rope_full_precision: bool = False
     hidden_act: Literal["silu"] = "silu"
     rope_scaling: None = None
     use_sliding_window: Literal[False] = False
     tie_word_embeddings: Literal[False] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_transformers_5_saves_it(cls, values: dict[str, Any]) -> dict[str, Any]:
+        rope = values.get("rope_parameters")
+        if not isinstance(rope, dict):
+            return values
+        if rope.get("rope_type", "default") != "default":
+            raise ValueError(f"rope_parameters: the rope_type {rope['rope_type']!r} is not supported")
+        return values | rope
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if (
+            self.hidden_size % (2 * self.num_attention_heads)
+            or self.num_attention_heads % self.num_key_value_heads
+        ):
+            raise ValueError("the width and the numbers of heads do not divide each other")
+        if self.mrope_section and 2 * sum(self.mrope_section) != self.head_size:
+            raise ValueError(f"mrope_section must sum to {self.head_size // 2}, half the size of a head")
+        return self
 
     @property
     def head_size(self) -> int:
@@ -34,8 +59,8 @@ class DecoderConfig(BaseModel):
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Rotary positions, pairing each channel of the first half with its twin in the second."""
-    first, second = x.chunk(2, dim=-1)
-    return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+    first, second = x.to(cos.dtype).chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).to(x.dtype)
 
 
 class RMSNorm(nn.Module):
@@ -51,11 +76,11 @@ class RMSNorm(nn.Module):
 
 
 class GatedMLP(nn.Module):
-    def __init__(self, size: int, inner_size: int) -> None:
+    def __init__(self, size: int, inner_size: int, *, bias: bool = False) -> None:
         super().__init__()
-        self.gate_proj = nn.Linear(size, inner_size, bias=False)
-        self.up_proj = nn.Linear(size, inner_size, bias=False)
-        self.down_proj = nn.Linear(inner_size, size, bias=False)
+        self.gate_proj = nn.Linear(size, inner_size, bias=bias)
+        self.up_proj = nn.Linear(size, inner_size, bias=bias)
+        self.down_proj = nn.Linear(inner_size, size, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down_proj(functional.silu(self.gate_proj(x)) * self.up_proj(x))
@@ -72,17 +97,22 @@ class Attention(nn.Module):
         self.v_proj = nn.Linear(config.hidden_size, key_size, bias=config.qkv_bias)
         self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None) -> Tensor:
+    def forward(
+        self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None, past: KeysAndValues | None
+    ) -> tuple[Tensor, KeysAndValues]:
         query, key, value = (
             projection(x).unflatten(-1, (-1, self.head_size)).transpose(1, 2)  # [B, heads, N, head_size]
             for projection in (self.q_proj, self.k_proj, self.v_proj)
         )
         query, key = rotate(query, cos, sin), rotate(key, cos, sin)
+        own = key, value
+        if past is not None:
+            key, value = torch.cat([past[0], key], dim=2), torch.cat([past[1], value], dim=2)
         if self.group_size > 1:
             # Not enable_gqa: together with a mask it can force CUDA onto the unfused kernel.
             key, value = (part.repeat_interleave(self.group_size, dim=1) for part in (key, value))
         mixed = functional.scaled_dot_product_attention(query, key, value, attn_mask=visible)
-        return self.o_proj(mixed.transpose(1, 2).flatten(2))
+        return self.o_proj(mixed.transpose(1, 2).flatten(2)), own
 
 
 class Layer(nn.Module):
@@ -93,9 +123,12 @@ class Layer(nn.Module):
         self.post_attention_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps)
         self.mlp = GatedMLP(config.hidden_size, config.intermediate_size)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None) -> Tensor:
-        x = x + self.self_attn(self.input_layernorm(x), cos, sin, visible)
-        return x + self.mlp(self.post_attention_layernorm(x))
+    def forward(
+        self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None, past: KeysAndValues | None
+    ) -> tuple[Tensor, KeysAndValues]:
+        mixed, own = self.self_attn(self.input_layernorm(x), cos, sin, visible, past)
+        x = x + mixed
+        return x + self.mlp(self.post_attention_layernorm(x)), own
 
 
 class Decoder(nn.Module):
@@ -106,14 +139,28 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
         self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps)
 
-    def forward(self, embeddings: Tensor, positions: Tensor, visible: Tensor | None = None) -> Tensor:
-        """Final states for embeddings [B, N, H] at positions [B, N, 3]; `visible` [B, N] hides padding."""
+    def forward(
+        self,
+        embeddings: Tensor,
+        positions: Tensor,
+        visible: Tensor | None = None,
+        past: Sequence[KeysAndValues] | None = None,
+        keep: list[KeysAndValues] | None = None,
+    ) -> Tensor:
+        """Final states for embeddings [B, N, H] at positions [B, N, 3].
+
+        They also attend to each layer's `past`, and `visible` [B, past + N] hides padding. Each layer's own
+        keys and values are added to `keep`.
+        """
         angles = self._angles(positions)[:, None]
-        cos, sin = angles.cos().to(embeddings.dtype), angles.sin().to(embeddings.dtype)
+        precision = torch.float32 if self.config.rope_full_precision else embeddings.dtype
+        cos, sin = angles.cos().to(precision), angles.sin().to(precision)
         mask = None if visible is None else visible[:, None, None, :]
         x = embeddings
-        for layer in self.layers:
-            x = layer(x, cos, sin, mask)
+        for index, layer in enumerate(self.layers):
+            x, own = layer(x, cos, sin, mask, past[index] if past else None)
+            if keep is not None:
+                keep.append(own)
         return self.norm(x)
 
     def _angles(self, positions: Tensor) -> Tensor:

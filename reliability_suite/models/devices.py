@@ -16,3 +16,15 @@ def with_device(options: ModelOptions) -> ModelOptions:
         raise SettingsError(f"device {name!r} is not available: torch sees {torch.cuda.device_count()} GPUs")
     dtype: DType = options.dtype or ("bfloat16" if kind == "cuda" else "float32")
     return options.model_copy(update={"device": name, "dtype": dtype})
+
+
+def where_it_lies(module: torch.nn.Module, options: ModelOptions) -> ModelOptions:
+    """The options with the device and dtype of a live module, which is never moved."""
+    largest = max(module.parameters(), key=torch.Tensor.numel, default=None)
+    if largest is None:
+        return options
+    found = {"device": str(largest.device), "dtype": str(largest.dtype).removeprefix("torch.")}
+    for name, value in found.items():
+        if getattr(options, name) not in (None, value, value.partition(":")[0]):
+            raise SettingsError(f"{name} is {getattr(options, name)!r}, but the live model's is {value!r}")
+    return options.model_copy(update=found)

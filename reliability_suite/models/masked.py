@@ -1,30 +1,46 @@
 """What the masked-diffusion families share: a prompt of embeddings, the decoder, and the one loop."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
+from PIL import Image
+from pydantic import ValidationError
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.models.base import Model, Row
+from reliability_suite.models import spreading
+from reliability_suite.models.base import Rendered, Row, differing
 from reliability_suite.models.chat import ChatTokenizer
+from reliability_suite.models.checkpoints.checkpoint import Parsed, parse
+from reliability_suite.models.checkpoints.filling import fill
+from reliability_suite.models.checkpoints.folder import read_json
+from reliability_suite.models.checkpoints.live import live_weights
+from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import Decoder, DecoderConfig
-from reliability_suite.models.weights import load_weights
-from reliability_suite.sampling import ResolvedDecoding, Trace
+from reliability_suite.models.prompt_batch import Prompt, PromptBatch
+from reliability_suite.models.stored import StoredModel, check_context
+from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 from reliability_suite.sampling.loop import Alphabet, denoise
 from reliability_suite.sampling.text import Detokenizer
+from reliability_suite.validation import explain
+
+IMAGE = -200  # the image's place among a prompt's ids, as LLaVA's code marks it
+
+_LAYER = re.compile(r"model\.layers\.(\d+)\.")
 
 
-class Prompt(NamedTuple):
-    embeddings: Tensor  # [P, H]
-    positions: Tensor  # [P, 3]
+class ImageTokens(NamedTuple):
+    embeddings: Tensor  # [N, H]
+    grid: tuple[int, int] | None = None  # rows and columns, where positions have two dimensions
 
 
 class MaskedNetwork(nn.Module):
-    """The language model. A family adds its vision front end, under the checkpoint's key names."""
+    """The language model. A family adds its vision front end."""
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
@@ -32,51 +48,57 @@ class MaskedNetwork(nn.Module):
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
 
 
-class PromptBatch:
-    """A `Denoiser`. Prompts are padded on the left, so that nothing lies between prompt and response."""
-
-    def __init__(self, network: MaskedNetwork, prompts: Sequence[Prompt], length: int, shifted: bool) -> None:
-        self._network = network
-        self._shift = int(shifted)
-        embeddings, positions = ([getattr(prompt, name) for prompt in prompts] for name in Prompt._fields)
-        self._embeddings = pad_sequence(embeddings, batch_first=True, padding_side="left")
-        device = self._embeddings.device
-
-        before = pad_sequence(positions, batch_first=True, padding_side="left").to(device)
-        response = before.amax((1, 2), keepdim=True) + 1 + torch.arange(length, device=device)[:, None]
-        self._positions = torch.cat([before, response.expand(-1, -1, 3)], dim=1)
-
-        padding = [before.shape[1] - len(prompt.positions) for prompt in prompts]
-        columns = torch.arange(self._positions.shape[1], device=device)
-        self._visible = columns >= torch.tensor(padding, device=device)[:, None] if any(padding) else None
-
-    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
-        decoder = self._network.model
-        embeddings = torch.cat([self._embeddings[rows], decoder.embed_tokens(canvas)], dim=1)
-        states = decoder(
-            embeddings, self._positions[rows], None if self._visible is None else self._visible[rows]
-        )
-        first = self._embeddings.shape[1] - self._shift
-        return states[:, first : first + canvas.shape[1]]
-
-    def head(self, states: Tensor) -> Tensor:
-        return self._network.lm_head(states)
-
-
-class MaskedModel(Model):
+class MaskedModel(StoredModel):
+    accepts = StoredModel.accepts | {"template"}
     shifted_logits: ClassVar[bool]  # whether the state before a position predicts it
+    prefix_cache: ClassVar[Literal["alone", "beside_masks"] | None] = None
+    own_fields: ClassVar[frozenset[str]] = frozenset()  # of `pipeline` and `stop`
+    banned_ids: ClassVar[tuple[int, ...]] = ()
+    unused_weights: ClassVar[tuple[str, ...]] = ()
 
-    network: MaskedNetwork
+    # `_prepare` sets these.
+    config: DecoderConfig
     tokenizer: ChatTokenizer
     alphabet: Alphabet
-    end_ids: Collection[int]
+    image_ids: Container[int] = (IMAGE,)
+
+    network: MaskedNetwork
 
     @abstractmethod
-    def _build(self) -> None:
-        """Read the checkpoint's settings into the attributes above. Runs on the meta device."""
+    def _build(self, weights: Weights) -> MaskedNetwork:
+        """The network for `self.config`, with the sizes that only the weights tell."""
 
     @abstractmethod
-    def _prompt(self, image: Any, text: str) -> Prompt: ...
+    def prompt_ids(self, prompt: str) -> list[int]:
+        """The templated prompt, with IMAGE where the image goes."""
+
+    @abstractmethod
+    def count_image_tokens(self, width: int, height: int) -> int: ...
+
+    @abstractmethod
+    def _embed_image(self, image: Image.Image) -> ImageTokens: ...
+
+    @staticmethod
+    def stored_key(key: str) -> str:
+        """What the family's checkpoints call one of the network's weights."""
+        return key
+
+    def _positions(self, ids: list[int], image: ImageTokens) -> Tensor:
+        return torch.arange(len(ids) - 1 + len(image.embeddings))[:, None].repeat(1, 3)
+
+    def _rows_in_use(self, stored: int) -> int:
+        """How many of the head's rows take part in the softmax."""
+        return stored
+
+    def _image_settings(self, path: Path, shape: type[Parsed]) -> Parsed:
+        """The keys of a file that `shape` has fields for, under the user's overrides."""
+        stored = parse(
+            path, shape, {key: value for key, value in read_json(path).items() if key in shape.model_fields}
+        )
+        try:
+            return shape(**stored.model_dump() | self.options.processor)
+        except ValidationError as error:
+            raise SettingsError(f"model.processor: {explain(error)}") from None
 
     @property
     def device(self) -> torch.device:
@@ -87,33 +109,107 @@ class MaskedModel(Model):
         return getattr(torch, str(self.options.dtype))
 
     def token_text(self, token_id: int) -> str:
-        return self.load().tokenizer.decode([token_id], keep_controls=True)
+        return self.tokenizer.decode([token_id], keep_controls=True) or f"<{token_id}>"
 
-    def _fixed_fields(self, decoding: ResolvedDecoding) -> Mapping[str, object]:
-        return {"prefix_cache": False, "pipeline": None, "stop": ()}
+    def render(self, image: Image.Image, prompt: str) -> Rendered:
+        ids = self._checked_ids("{prompt}")
+        slot = ids.index(IMAGE)
+        parts = (self.tokenizer.decode(part, keep_controls=True) for part in (ids[:slot], ids[slot + 1 :]))
+        count = self.count_image_tokens(*image.size)
+        return Rendered("{image}".join(parts), self._checked_ids(prompt), count, self.image_ids)
+
+    def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
+        off = {"prefix_cache": False, "pipeline": None, "stop": ()}
+        own = self.own_fields | ({"prefix_cache"} if self.prefix_cache else set())
+        return differing(resolved, **{name: value for name, value in off.items() if name not in own})
 
     def _load(self) -> None:
+        live = self._live
+        weights = Weights.of(self.checkpoint.weight_folders) if live is None else live_weights(live)
+        # A fine-tune may have added rows, and LaViDa's loader trims the embedding but not the head.
+        rows, head_rows = (
+            weights.shape(self.stored_key(key))[0] for key in ("model.embed_tokens.weight", "lm_head.weight")
+        )
+        if (size := min(rows, head_rows)) < max(self.tokenizer.size, self.alphabet.mask_id + 1):
+            raise ModelError(
+                f"the weights of {self.name} cover {size} tokens, but the mask is {self.alphabet.mask_id} "
+                f"and the tokenizer in {self.tokenizer.folder} has {self.tokenizer.size}"
+            )
+        self.config = self.config.model_copy(update={"vocab_size": rows})
+        self.alphabet = replace(self.alphabet, size=self._rows_in_use(size))
         with torch.device("meta"):
-            self._build()
-        load_weights(self.network, self.checkpoint, self.device, self.dtype)
-        self.network.eval().requires_grad_(False)
+            network = self._build(weights)
+            network.lm_head = nn.Linear(self.config.hidden_size, head_rows, bias=False)
+        devices = spreading.layer_devices(network, network.model, str(self.options.device), self.dtype)
+
+        def place(key: str, tensor: Tensor) -> Tensor:
+            layer = _LAYER.match(key)
+            # Copied from a file, since one that is overwritten would change the mapped weights under us.
+            return tensor.to(devices[int(layer[1])] if layer else self.device, self.dtype, copy=live is None)
+
+        fill(network, weights, self.stored_key, place, self.unused_weights)
+        spreading.connect(network.model)
+        self.network = network
+
+    def _encode(self, image: Image.Image) -> ImageTokens:
+        self.image_encodings += 1
+        return self._embed_image(image)
+
+    def _checked_ids(self, prompt: str) -> list[int]:
+        ids = self.prompt_ids(prompt)
+        if (slots := ids.count(IMAGE)) != 1:
+            raise ModelError(
+                f"the chat template of {self.name} gives {slots} image placeholders for one image"
+            )
+        return ids
+
+    def _prompt(self, image: ImageTokens, text: str, reply_length: int) -> Prompt:
+        ids = self._checked_ids(text)
+        check_context(len(ids) - 1 + len(image.embeddings), reply_length, self.config.max_position_embeddings)
+        slot = ids.index(IMAGE)
+        words = self.network.model.embed_tokens(torch.tensor(ids, device=self.device).clamp(min=0))
+        return Prompt(
+            torch.cat([words[:slot], image.embeddings, words[slot + 1 :]]), self._positions(ids, image)
+        )
+
+    def _head(self, states: Tensor) -> Tensor:
+        logits = self.network.lm_head(states)[:, : self.alphabet.size]
+        if self.banned_ids:
+            logits[:, self.banned_ids] = -torch.inf
+        return logits
+
+    def stop_ids(self, decoding: ResolvedDecoding) -> tuple[int, ...]:
+        for text in decoding.stop:
+            if len(self.tokenizer.encode(text)) != 1:
+                raise SettingsError(f"decoding: the stop string {text!r} is not one token of {self.name}")
+        return tuple(self.tokenizer.encode(text)[0] for text in decoding.stop)
 
     def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
-        if any(not 0 <= token < self.alphabet.size for token in watch):
-            raise SettingsError(
-                f"watched token ids must be below the vocabulary's size, {self.alphabet.size}"
-            )
-        prompts = [self._prompt(row.image, row.prompt) for row in rows]
-        longest = max(len(prompt.positions) for prompt in prompts)
-        if longest + decoding.length > (context := self.network.model.config.max_position_embeddings):
-            raise ModelError(
-                f"{longest} prompt and {decoding.length} reply tokens exceed its context of {context}"
-            )
-        record = denoise(
-            PromptBatch(self.network, prompts, decoding.length, self.shifted_logits),
-            self.alphabet,
-            decoding,
-            [row.seed for row in rows],
-            torch.tensor(watch, dtype=torch.long, device=self.device),
+        alphabet = replace(self.alphabet, stop_ids=self.stop_ids(decoding))
+        if any(not 0 <= token < alphabet.size for token in watch):
+            raise SettingsError(f"watched token ids must be below the vocabulary's size, {alphabet.size}")
+        prompts = [self._prompt(row.image, row.prompt, decoding.length) for row in rows]
+        batch = PromptBatch(
+            self.network.model, self._head, prompts, decoding.length, shifted=self.shifted_logits
         )
-        return record.traces(Detokenizer(self.tokenizer.decode, self.end_ids))
+        if decoding.prefix_cache and self.prefix_cache == "alone":
+            batch.cache_prompts_alone()
+        elif decoding.prefix_cache:
+            batch.cache_prompts_beside_masks(alphabet.mask_id)
+        watched = torch.tensor(watch, dtype=torch.long, device=self.device)
+        record = denoise(batch, alphabet, decoding, [row.seed for row in rows], watched)
+        self._check_spellable(int(record.canvas.max()))
+        return record.traces(Detokenizer(self.tokenizer.decode, (*alphabet.end_ids, *alphabet.stop_ids)))
+
+    def _check_spellable(self, token_id: int) -> None:
+        """A base's tokenizer would silently drop the tokens that a fine-tune added."""
+        folder = self.tokenizer.folder
+        if token_id < self.tokenizer.size or folder == self.checkpoint.folder:
+            return
+        if (folder / "config.json").is_file() and token_id >= read_json(folder / "config.json").get(
+            "vocab_size", 0
+        ):
+            raise ModelError(
+                f"it wrote the added token {token_id}, which the tokenizer in {folder} lacks; "
+                f"save the fine-tune's tokenizer in {self.checkpoint.folder}"
+            )

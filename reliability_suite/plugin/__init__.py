@@ -3,10 +3,10 @@
 import pytest
 
 from reliability_suite.plugin import options
-from reliability_suite.plugin.fixtures import SESSION, gate, metrics, model, suite_run
+from reliability_suite.plugin.fixtures import SESSION, _named_model, _plans, gate, metrics, model, suite_run
 from reliability_suite.plugin.session import GateSession
 
-__all__ = ["gate", "metrics", "model", "suite_run"]
+__all__ = ["_named_model", "_plans", "gate", "metrics", "model", "suite_run"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

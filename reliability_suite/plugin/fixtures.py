@@ -2,12 +2,14 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
 from reliability_suite.gates import Gate, Metric
 from reliability_suite.models import Model, open_model
 from reliability_suite.plugin.session import GateSession
+from reliability_suite.probes.base import Plan
 from reliability_suite.report import failure_message
 from reliability_suite.results import Evidence
 from reliability_suite.runs.run import Run
@@ -34,20 +36,32 @@ def suite_run(pytestconfig: pytest.Config) -> Run:
 
 
 @pytest.fixture(scope="session")
-def model(suite_run: Run, pytestconfig: pytest.Config) -> Model:
-    """The model under test. Its weights load when something must be decoded."""
+def _named_model(suite_run: Run, pytestconfig: pytest.Config) -> Model:
     settings = suite_run.settings.model
     with _showing_progress(pytestconfig):
-        return open_model(str(settings.path), settings.options)
+        return open_model(settings.source, settings.options)
 
 
 @pytest.fixture(scope="session")
-def metrics(suite_run: Run, request: pytest.FixtureRequest) -> dict[str, Metric]:
+def model(_named_model: Model) -> Model:
+    """The model under test. Override it, with session scope, to gate an adapter or a module of your own."""
+    return _named_model
+
+
+@pytest.fixture(scope="session")
+def _plans(suite_run: Run) -> dict[str, Plan]:
+    return suite_run.plan()
+
+
+@pytest.fixture(scope="session")
+def metrics(
+    suite_run: Run, _plans: dict[str, Plan], model: Any, pytestconfig: pytest.Config
+) -> dict[str, Metric]:
     """Every metric of the probes whose gates are selected, by name."""
-    plans = suite_run.plan()  # before the model, so that bad data costs no download and no load
-    under_test = request.getfixturevalue("model")
-    with _showing_progress(request.config):
-        return suite_run.measure(plans, under_test).metrics
+    # `_plans` comes before `model`, so that bad data costs no download and no load.
+    with _showing_progress(pytestconfig):
+        under_test = suite_run.adopt(model) if pytestconfig.stash[SESSION].model_overridden else model
+        return suite_run.measure(_plans, under_test).metrics
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import pytest
 from reliability_suite.config import Options
 
 _TEXT_OPTIONS = {
-    "--model": ("PATH_OR_HUB_ID", "the checkpoint to gate (default: the embedded demo)"),
+    "--model": ("PATH_OR_HUB_ID", "the checkpoint to gate, or package.module:factory (default: the demo)"),
+    "--base": ("PATH_OR_HUB_ID", "the model that supplies what a fine-tune's folder lacks"),
     "--suite-config": ("FILE", "the settings (default: the nearest reliability.toml or pyproject.toml)"),
     "--data": ("DIR", "a folder that holds coco/ and pope/"),
     "--out": ("DIR", "where to write the results (default: a new folder under reports/)"),

@@ -11,10 +11,10 @@ from reliability_suite import demo
 from reliability_suite.config import load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
 from reliability_suite.plugin import collection, options, workers
-from reliability_suite.report import closing_lines, write_report
+from reliability_suite.report import closing_lines, write_error, write_report
 from reliability_suite.results import Evidence, Results
 from reliability_suite.runs.run import Run
-from reliability_suite.verdict import conclude
+from reliability_suite.verdict import UNFINISHED, conclude
 
 # With these, pytest runs no test, and there is no verdict to give.
 _DRY_RUNS = ("collectonly", "setupplan", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -29,6 +29,7 @@ class GateSession:
         self._reports = self._worker_output is None and not any(config.getoption(x, False) for x in _DRY_RUNS)
         # A run that collects no gate and names no option is somebody's unit tests.
         self._gating = options.any_given(config)
+        self.model_overridden = False
         self._out: Path | None = None
         self._config_file: Path | None = None
         self._shares: list[Evidence] = []
@@ -40,14 +41,19 @@ class GateSession:
             self._claim_out_folder()
             settings, self._config_file = load_settings(options.overrides(config), [config.rootpath])
         except ReliabilityError as error:
-            if self._out:
-                write_report(conclude(Evidence(error=str(error)), {}), self._out)
-            raise pytest.UsageError(str(error)) from None
+            raise self._usage_error(error) from None
         self.run = Run(
             settings,
             limit=config.getoption("--limit"),
             require_complete=config.getoption("--require-complete"),
+            one_of_many=self._worker_output is not None,
         )
+
+    def _usage_error(self, error: ReliabilityError) -> pytest.UsageError:
+        if self._out:
+            write_error(str(error), self._out)
+        self._reports = False
+        return pytest.UsageError(str(error))
 
     def _claim_out_folder(self) -> None:
         """Replace an earlier run's results at once, so that a killed run cannot leave a pass behind."""
@@ -56,15 +62,17 @@ class GateSession:
             return
         if not out.strip():
             raise SettingsError("--out is empty; is a shell variable unset?")
-        unfinished = conclude(Evidence(error="the run did not finish"), {})
-        self._out = write_report(unfinished, Path(out).expanduser()).parent
+        self._out = write_error(UNFINISHED, Path(out).expanduser()).parent
 
     def pytest_report_collectionfinish(self) -> list[str]:
         if not self._gating:
             return []
         evidence = self.run.evidence
-        model = demo.NOTICE if evidence.demo else f"model: {evidence.subject}"
-        return [model, *([f"settings: {self._config_file}"] if self._config_file else [])]
+        named = [f"model: {evidence.subject}"] if self.run.settings.model.path else []
+        return [
+            *([demo.NOTICE] if evidence.demo else named),
+            *([f"settings: {self._config_file}"] if self._config_file else []),
+        ]
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if mark := metafunc.definition.get_closest_marker("gates"):
@@ -80,6 +88,18 @@ class GateSession:
         checklist = self.run.settings.checklist
         names = dict.fromkeys(map(collection.gate_name, session.items))
         self.run.evidence.selected = [name for name in names if name and checklist[name].limit]
+        # Only now is it known whether a fixture of the user's supplies the model instead.
+        needed = any("_named_model" in getattr(item, "fixturenames", ()) for item in session.items)
+        if needed and self._worker_output is None:
+            try:
+                self.run.settings.model.source  # noqa: B018
+            except SettingsError as error:
+                raise self._usage_error(error) from None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
+        if fixturedef.argname == "model" and not fixturedef.func.__module__.startswith(str(__package__)):
+            self.model_overridden = True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -122,6 +122,10 @@ class Probe(ABC):
     def plan(self, sample: Sample) -> Plan:
         """Read and check all the data that the probe needs."""
 
+    @abstractmethod
+    def makes_sense(self, reply: str) -> bool:
+        """Whether a working model might reply so, rightly or wrongly."""
+
     @property
     def metrics(self) -> dict[str, MetricSpec]:
         return {f"{self.name}.{key}": spec for key, spec in self.specs.items()}

@@ -144,6 +144,9 @@ class Chair(Probe):
 
         return Plan(asked, self.settings.images, hashes, measure)
 
+    def makes_sense(self, reply: str) -> bool:
+        return bool(find_objects(reply, self.vocabulary))
+
     def observe(self, item_id: str, image: CocoImage, caption: str, prompt: str | None) -> ChairItem:
         described = {
             found.category for text in image.captions for found in find_objects(text, self.vocabulary)

@@ -102,6 +102,9 @@ class Pope(Probe):
 
         return Plan(asked, len(available), {path.name: hash_file(path)}, measure)
 
+    def makes_sense(self, reply: str) -> bool:
+        return parse_yes_no(reply) is not None
+
     def observe(self, question: PopeQuestion, reply: str, prompt: str | None) -> PopeItem:
         reading = parse_yes_no(reply)
         fault = f"read as {reading or 'neither yes nor no'}; the label is {question.label}"

@@ -68,7 +68,7 @@ def pieces(item: Item) -> Iterator[Piece]:
     for start, end in pairwise(sorted({0, len(item.reply), *chain(*spans, *item.marks)})):
         piece = Piece(item.reply[start:end], any(low <= start < high for low, high in item.marks))
         if trace and (positions := trace.positions(start, end)):
-            step = trace.commit_step[positions[0]] or 1
+            step = trace.final_step[positions[0]] or 1
             lateness = (step - 1) / max(trace.steps - 1, 1)
             piece = piece._replace(step=step, confidence=trace.confidence[positions[0]], lateness=lateness)
         yield piece

@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from reliability_suite.errors import StorageError
+from reliability_suite.errors import ReliabilityError, StorageError
 from reliability_suite.report.pages import render
-from reliability_suite.results import Results
+from reliability_suite.results import Evidence, Results
+from reliability_suite.verdict import UNFINISHED, conclude
 
 REPORTS = Path("reports")
 
@@ -47,6 +50,23 @@ def write_report(results: Results, folder: Path | None) -> Path:
     except OSError as error:
         raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None
     return folder / "report.html"
+
+
+def write_error(message: str, folder: Path) -> Path:
+    return write_report(conclude(Evidence(error=message), {}), folder)
+
+
+@contextmanager
+def recording_errors(folder: Path | None) -> Iterator[None]:
+    """Whatever stops the work inside, an earlier pass is not left in `folder`."""
+    if folder:
+        write_error(UNFINISHED, folder)
+    try:
+        yield
+    except ReliabilityError as error:
+        if folder:
+            write_error(str(error), folder)
+        raise
 
 
 def _as_json(value: Any, indent: str = "") -> str:

@@ -1,4 +1,4 @@
-"""The closing table and the failure messages."""
+"""The first lines of a run, its closing table, and the failure messages."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +8,23 @@ from reliability_suite import demo
 from reliability_suite.gates import Gate
 from reliability_suite.report import wording
 from reliability_suite.report.wording import excerpt, printable
-from reliability_suite.results import Evidence, Results
+from reliability_suite.results import Evidence, FirstContact, Results
 
 Colour = Literal["green", "red", "yellow"] | None
 
 _EXAMPLES_SHOWN = 3
+
+
+def setup_lines(contact: FirstContact) -> Iterator[str]:
+    for label, fact in wording.setup(contact):
+        yield f"{label + ':':<14}{printable(fact)}"
+
+
+def reply_lines(contact: FirstContact) -> Iterator[str]:
+    yield "First replies:"
+    for image, prompt, reply in ((one.image, one.prompt, one.reply) for one in contact.replies):
+        yield printable(f'  {image}  {excerpt(prompt, width=50)}  ->  "{excerpt(reply, width=100)}"')
+    yield from (f"WARNING: {warning}" for warning in contact.warnings)
 
 
 def failure_message(name: str, gate: Gate, evidence: Evidence) -> str:
@@ -49,6 +61,8 @@ def closing_lines(results: Results, report: Path | None) -> Iterator[tuple[str, 
         if results.omissions:
             yield f"Incomplete: {'; '.join(results.omissions)}", "yellow"
         yield "", None
+    for warning in results.first_contact.warnings if results.first_contact else []:
+        yield f"WARNING: {warning}", "yellow"
     if work := wording.work(results.counts):
         yield work, None
     if results.demo:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from reliability_suite.gates import Gate, Limit, Metric
 from reliability_suite.gates.metrics import Unit
-from reliability_suite.results import Counts, Results
+from reliability_suite.results import Counts, FirstContact, Results
 
 _NOT_MEASURED = {
     "off": "turned off in the config",
@@ -88,6 +88,17 @@ def headline(results: Results) -> str:
     """The verdict, with what must always be read beside it."""
     caveats = ["demo"] * results.demo + ["incomplete"] * (not results.complete and results.verdict != "error")
     return results.verdict.upper() + (f" ({', '.join(caveats)})" if caveats else "")
+
+
+def setup(contact: FirstContact) -> list[tuple[str, str]]:
+    """How the model is asked, as labels and facts."""
+    facts = [("Family", ", with ".join([contact.family, *filter(None, [", ".join(contact.sources)])]))]
+    if contact.template is not None:
+        facts.append(("Template", printable(contact.template)))
+    if contact.image_tokens and contact.image_size:
+        width, height = contact.image_size
+        facts.append(("Image tokens", f"{contact.image_tokens} for an image of {width} x {height}"))
+    return facts + [("Decoding", f"{name}: {fields}") for name, fields in contact.decoding.items()]
 
 
 def work(counts: Counts) -> str:

@@ -1,13 +1,16 @@
 """Getting a trace for every request: from the store where it has one, from the model otherwise."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
 from reliability_suite.models import Model, Request
 from reliability_suite.results import Counts
+from reliability_suite.runs.first_contact import Greeter
 from reliability_suite.runs.store import TraceStore, trace_key
 from reliability_suite.sampling import Trace
 
@@ -16,41 +19,78 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def obtain(
-    model: Model, requests: Sequence[Request], store_folder: Path, counts: Counts
+    model: Model,
+    requests: Sequence[Request],
+    store_folder: Path,
+    counts: Counts,
+    greeter: Greeter | None = None,
 ) -> dict[Request, Trace]:
     """`counts` is kept up to date, so that it is right even if this is interrupted."""
-    keys = {request: trace_key(request) for request in requests}
-    wanted = set(keys.values())
-    store = TraceStore(store_folder, model.fingerprint)
-    traces = store.find(wanted)
-    counts.items, counts.requests, counts.reused = len(requests), len(wanted), len(traces)
-
-    if len(traces) < len(wanted):
-        with store.writing(
-            on_wait=lambda: print("\nWaiting for another process with this model", file=sys.stderr)
-        ):
-            traces = store.find(wanted)
-            counts.reused = len(traces)
-            if missing := [request for request, key in keys.items() if key not in traces]:
-                traces |= _generate(model, {request: keys[request] for request in missing}, store, counts)
-    return {request: traces[key] for request, key in keys.items()}
+    # Nothing can tell when a model without a fingerprint has changed, so its traces do not outlast the run.
+    with nullcontext(store_folder) if model.fingerprint else TemporaryDirectory() as folder:
+        work = _Work(model, requests, TraceStore(Path(folder), model.fingerprint or "live"), counts)
+        if work.look_up():
+            with work.store.writing(on_wait=lambda: _say("\nWaiting for another process with this model")):
+                if missing := work.look_up():
+                    work.generate(missing, greeter)
+    if greeter:
+        greeter.finish(work.traces)
+    return work.traces
 
 
-def _generate(model: Model, keys: dict[Request, str], store: TraceStore, counts: Counts) -> dict[str, Trace]:
-    print(f"\n{counts.requests} requests: {counts.reused} stored, {len(keys)} to decode", file=sys.stderr)
-    encodings_before = model.load().image_encodings
-    traces: dict[str, Trace] = {}
-    interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES
-    # No smoothing: captions and short answers take turns, and only the overall rate predicts the rest.
-    with tqdm(
-        total=len(keys), desc="Decoding", bar_format=_BAR, mininterval=interval, miniters=1, smoothing=0
-    ) as bar:
-        for batch in model.stream(keys):
-            model.checkpoint.check_unchanged()
-            finished = {keys[request]: trace for request, trace in batch.items()}
-            store.add(finished)
-            traces |= finished
-            counts.generated = len(traces)
-            counts.image_encodings = model.image_encodings - encodings_before
-            bar.update(len(batch))
-    return traces
+class _Work:
+    def __init__(self, model: Model, requests: Sequence[Request], store: TraceStore, counts: Counts) -> None:
+        self.store = store
+        self.traces: dict[Request, Trace] = {}
+        self._model, self._counts = model, counts
+        self._keys = {request: trace_key(request) for request in requests}
+        counts.items, counts.requests = len(requests), len(self._keys)
+
+    def look_up(self) -> list[Request]:
+        """Take what the store has, and return the rest."""
+        found = self.store.find(set(self._keys.values()))
+        self.traces = {request: found[key] for request, key in self._keys.items() if key in found}
+        self._counts.reused = len(self.traces)
+        return [request for request in self._keys if request not in self.traces]
+
+    def generate(self, missing: Sequence[Request], greeter: Greeter | None) -> None:
+        counts = self._counts
+        if greeter:
+            greeter.introduce()
+        _say(f"{counts.requests} requests: {counts.reused} stored, {len(missing)} to decode")
+        if greeter:
+            # With all else that is asked about those images, so that each is still encoded once.
+            images = {request.image for request in greeter.requests}
+            sum(self._batches(request for request in missing if request.image in images))
+            greeter.review(self.traces)
+
+        rest = [request for request in missing if request not in self.traces]
+        interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES
+        # No smoothing: captions and short answers take turns, and only the overall rate predicts the rest.
+        with tqdm(
+            initial=len(missing) - len(rest),
+            total=len(missing),
+            desc="Decoding",
+            bar_format=_BAR,
+            mininterval=interval,
+            miniters=1,
+            smoothing=0,
+        ) as bar:
+            for size in self._batches(rest):
+                bar.update(size)
+
+    def _batches(self, requests: Iterable[Request]) -> Iterator[int]:
+        """Decode and store, yielding the size of each batch."""
+        model, encodings = self._model, self._model.image_encodings
+        for batch in model.stream(requests):
+            model.check_unchanged()
+            self.store.add({self._keys[request]: trace for request, trace in batch.items()})
+            self.traces |= batch
+            self._counts.generated += len(batch)
+            self._counts.image_encodings += model.image_encodings - encodings
+            encodings = model.image_encodings
+            yield len(batch)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

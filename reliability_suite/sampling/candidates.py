@@ -29,39 +29,51 @@ def propose(
     logits = logits.float()
     top, likeliest = logits.max(-1, keepdim=True)
     normaliser = _log_normaliser(logits, top, likeliest)
-    if not normaliser.isfinite().all():
-        raise ModelError("its logits are NaN or infinite; the weights are damaged, or overflow in this dtype")
 
     adjusted = logits
     if penalty:
         adjusted = logits.clone()
         adjusted[:, penalty[0]] += penalty[1]
         likeliest = adjusted.argmax(-1, keepdim=True)
+    # The paper's confidence is the largest probability, even where a penalty overrules that token.
+    token, raw, shortlist, chance = likeliest, top, None, None
     if decoding.temperature:
-        adjusted = adjusted / decoding.temperature
-    probabilities, ids = _shortlist(adjusted, decoding)
-
-    if decoding.temperature:
-        running = probabilities.cumsum(-1)
+        shortlist, ids = _shortlist(adjusted / decoding.temperature, decoding)
+        running = shortlist.cumsum(-1)
         picked = torch.searchsorted(running, draws[:, None] * running[:, -1:], right=True)
-        token, chance = ids.gather(-1, picked), probabilities.gather(-1, picked)[:, 0]
+        token, chance = ids.gather(-1, picked), shortlist.gather(-1, picked)[:, 0]
         raw = logits.gather(-1, token)
-    else:
-        # The paper's confidence is the largest probability, even where a penalty overrules that token.
-        token, chance, raw = likeliest, probabilities.amax(-1), top
+    confidence = (raw.double() - normaliser).exp()[:, 0]
 
-    return Candidates(
-        token=token[:, 0],
-        confidence=(raw.double() - normaliser).exp()[:, 0],
-        score=_score(probabilities, chance, decoding),
-        watched=(logits[:, watch].double() - normaliser).clamp(min=_LOG_OF_ZERO),
-    )
+    reshaped = penalty or decoding.temperature or decoding.top_k or decoding.top_p < 1
+    if reshaped and decoding.pipeline != "dim":  # Dimple's confident decoding ranks by the raw distribution
+        shortlist = _shortlist(adjusted, decoding)[0] if shortlist is None else shortlist
+        score = _score(shortlist, shortlist.amax(-1) if chance is None else chance, decoding)
+    elif decoding.order in ("entropy", "margin"):
+        ranked = logits if decoding.order == "entropy" else logits.topk(2).values
+        score = _score((ranked.double() - normaliser).exp(), confidence, decoding)
+    else:
+        score = confidence
+    return Candidates(token[:, 0], confidence, score, _log_probabilities(logits[:, watch], normaliser))
+
+
+def log_probabilities(logits: Tensor, ids: Tensor) -> Tensor:
+    """Of the tokens `ids` [N, K] under `logits` [N, V], in float64."""
+    logits = logits.float()
+    return _log_probabilities(logits.gather(-1, ids), _log_normaliser(logits, *logits.max(-1, keepdim=True)))
+
+
+def _log_probabilities(logits: Tensor, normaliser: Tensor) -> Tensor:
+    return (logits.double() - normaliser).clamp(min=_LOG_OF_ZERO)
 
 
 def _log_normaliser(logits: Tensor, top: Tensor, likeliest: Tensor) -> Tensor:
     """The top token's term joins the sum in float64, or confident positions would tie at 1."""
     others = (logits - top).exp_().scatter_(-1, likeliest, 0).sum(-1, keepdim=True)
-    return top.double() + others.double().log1p()
+    normaliser = top.double() + others.double().log1p()
+    if not normaliser.isfinite().all():
+        raise ModelError("its logits are NaN or infinite; the weights are damaged, or overflow in this dtype")
+    return normaliser
 
 
 def _shortlist(logits: Tensor, decoding: ResolvedDecoding) -> tuple[Tensor, Tensor]:

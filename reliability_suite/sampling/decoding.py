@@ -1,6 +1,6 @@
 """Decoding settings: as a user gives them, and with every field filled in for one model."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -48,6 +48,13 @@ class Decoding(StrictModel):
         return Decoding(**defaults.given() | self.given())
 
 
+class Defaults(NamedTuple):
+    """A model's decoding for each `Task`."""
+
+    short_answer: Decoding
+    caption: Decoding
+
+
 class ResolvedDecoding(BaseModel):
     """Every setting that one model decodes with. Each default here means "off"."""
 
@@ -56,8 +63,8 @@ class ResolvedDecoding(BaseModel):
     length: int
     steps: int
     block_length: int
-    order: Order
-    schedule: Schedule
+    order: Order | None = None  # this and the next are None for a model that runs its own loop
+    schedule: Schedule | None = None
     shift: float | None = None
     threshold: float | None = None
     temperature: float = 0.0

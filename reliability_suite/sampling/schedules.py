@@ -35,14 +35,21 @@ def shifted_counts(masks: int, steps: int, shift: float) -> tuple[int, ...]:
     return (*reversed(counts), *[masks] * (steps - len(counts)))
 
 
-def quota(decoding: ResolvedDecoding, step: int, open_count: Tensor) -> Tensor:
-    """Each row's number of commits at `step` of a block, given its number of open positions."""
+def quota(decoding: ResolvedDecoding, step: int, masks: Tensor, still_open: Tensor) -> Tensor:
+    """Each row's number of commits at `step` of a block that began with `masks` open positions."""
     steps = decoding.steps_per_block
-    if step == steps - 1:
-        return open_count
+    if decoding.schedule == "timestep" and decoding.pipeline == "dim":
+        return _until_next_commit(step, steps, still_open, decoding.block_length)
     if decoding.schedule == "timestep":
-        return (open_count.float() * timestep_share(step, steps)).long()
+        return (still_open.float() * timestep_share(step, steps)).long()
     if decoding.shift is not None:
-        return open_count.clamp(max=shifted_counts(decoding.block_length, steps, decoding.shift)[step])
-    steps_left = steps - step
-    return (open_count + steps_left - 1) // steps_left
+        return masks.new_tensor([shifted_counts(m, steps, decoding.shift)[step] for m in masks.tolist()])
+    return masks // steps + (step < masks % steps)
+
+
+def _until_next_commit(step: int, steps: int, still_open: Tensor, length: int) -> Tensor:
+    """Dimple reads the time off the share of masks left, and jumps to the first later time that commits."""
+    later = times(steps)[step + 1 : steps].to(still_open.device)
+    masks = still_open[:, None].float()
+    counts = (masks * (1 - later / (masks / length))).floor()
+    return torch.cat([torch.where(counts >= 1, counts, masks), masks], dim=1).amin(1).long()

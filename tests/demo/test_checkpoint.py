@@ -60,7 +60,7 @@ def test_any_photograph_becomes_a_few_tokens(demo_model, size):
 
 def test_any_text_survives_the_tokenizer(demo_model):
     text = "Y a-t-il un zèbre? 猫 🦓\t<|mask|>"
-    assert demo_model.tokenizer.decode(demo_model.tokenizer.prompt_ids(text, None)) == text
+    assert demo_model.tokenizer.decode(demo_model.prompt_ids(text)[1:]) == text
 
 
 def test_the_checkpoint_is_small_and_in_float32(demo_folder):

@@ -1,11 +1,13 @@
 import json
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from reliability_suite import demo
+from reliability_suite.cli import main
 from tests.support import DEMO_DATA, REPOSITORY, read_rows, write_rows
 
 SMALL_CONFIG = """
@@ -55,6 +57,17 @@ def project(tmp_path):
     config = tmp_path / "reliability.toml"
     config.write_text(SMALL_CONFIG)
     return lambda gates="", replace=("", ""): config.write_text(SMALL_CONFIG.replace(*replace) + gates)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["reliability-suite", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, "".join(capsys.readouterr()))
+
+    return run
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 
 from reliability_suite import demo
-from reliability_suite.cli import main
-from tests.gating.conftest import Outcome
 from tests.support import SCENES, read_rows, write_rows
 
 OBJECTS = ["dog", "hot dog", "cat", "car", "umbrella", "teddy bear"]
@@ -22,17 +20,6 @@ QUESTIONS = [
     for number, name in enumerate(OBJECTS)
 ]
 REPLIES = ["Yes.", "Yes", "Hmm", "Hmm", "yes", "No"]  # a hit, a false alarm, two unreadable, two right
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["reliability-suite", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return Outcome(stop.value.code, "".join(capsys.readouterr()))
-
-    return run
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ PYTEST = [sys.executable, "-m", "pytest", str(REPOSITORY / "suites"), "-pno:cach
 # Dies, as if killed from outside, on being asked for a third batch.
 FUSE = """
 import os
-from reliability_suite.models.dream_vl import DreamVL
+from reliability_suite.models.families.dream_vl import DreamVL
 decode, calls = DreamVL._decode, []
 def fused(*arguments):
     calls.append(1)
@@ -99,7 +99,7 @@ def test_a_killed_run_leaves_no_pass_and_loses_only_its_batch(project, run_suite
     assert died.returncode == (2 if sent == signal.SIGINT else -sent)
     assert json.loads(Path("out/results.json").read_text())["verdict"] == "error"
     counts = run_suites("-k", "chair").results["counts"]
-    assert (counts["reused"], counts["generated"]) == (8, 8)
+    assert (counts["reused"], counts["generated"]) == (3 + 4, 9)  # the first replies, and one whole batch
 
 
 def test_xdist_workers_decode_nothing_twice_and_give_one_report(project, run_suites):

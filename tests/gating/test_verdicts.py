@@ -167,7 +167,7 @@ def test_the_demo_never_stands_in(project, run_suites):
     run_suites(model="").assert_error("--model is empty", code=4)
     run_suites(model=None).assert_error("no model is named", code=4)
     Path("reliability.toml").unlink()
-    run_suites("--data=data", model=None).assert_error("--data names data, but no model", code=4)
+    run_suites("--data=data", model=None).assert_error("no model is named", code=4)
     run_suites(model="anything").assert_error("no pope data is named")
 
 

@@ -4,7 +4,8 @@ import torch
 import transformers as tf
 
 from reliability_suite import demo
-from reliability_suite.models.stock_processor import without_video
+from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+from reliability_suite.models.stock.processor import load_processor, without_video
 
 TEMPLATE = (
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{% for part in turn.content %}"
@@ -130,6 +131,50 @@ def qwen3_vl():
     return processor, tf.Qwen3VLConfig(text_config=text, vision_config=vision, **ids)
 
 
+class GemmaWithoutAudioOrVideo(tf.Gemma4Processor):
+    def check_argument_for_proper_class(self, *_):
+        pass
+
+    def save_pretrained(self, folder):
+        self.tokenizer.chat_template = self.chat_template
+        self.tokenizer.save_pretrained(folder)
+        self.image_processor.save_pretrained(folder)
+
+
+def diffusion_gemma():
+    names = {
+        "image": "<|image|>",
+        "boi": "<|image>",
+        "eoi": "<image|>",
+        "open": "<|channel>",
+        "close": "<channel|>",
+    }
+    names |= {"audio": "<|audio|>", "boa": "<|audio>", "eoa": "<audio|>"}
+    tokenizer = _tokenizer(**{f"{role}_token": token for role, token in names.items()})
+    pixels = tf.Gemma4ImageProcessorPil(patch_size=4, pooling_kernel_size=2, max_soft_tokens=70)
+    processor = GemmaWithoutAudioOrVideo(None, pixels, tokenizer, None, chat_template=_template("<|image|>"))
+    text = _text(tokenizer, "diffusion_gemma_text") | {
+        "head_dim": 16,
+        "global_head_dim": 16,
+        "num_global_key_value_heads": 1,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "sliding_window": 128,
+        "num_experts": 4,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 16,
+        "use_bidirectional_attention": "vision",
+    }
+    vision = VISION | {
+        "model_type": "gemma4_vision",
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+        "patch_size": 4,
+    }
+    ids = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("image", "boi", "eoi")}
+    vision |= {"pooling_kernel_size": 2, "position_embedding_size": 64}
+    return processor, tf.DiffusionGemmaConfig(text_config=text, vision_config=vision, canvas_length=8, **ids)
+
+
 def save(build, folder):
     processor, config = build()
     torch.manual_seed(0)
@@ -138,7 +183,12 @@ def save(build, folder):
         for name, parameter in network.named_parameters():
             if "norm" not in name.lower():
                 parameter.normal_(std=0.3)
-    network.generation_config.update(repetition_penalty=5.0, do_sample=True)  # must have no effect on us
+    if build is not diffusion_gemma:
+        network.generation_config.update(repetition_penalty=5.0, do_sample=True)  # must have no effect on us
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+def processor_of(folder):
+    return load_processor(Checkpoint(str(folder)), tf.AutoConfig.from_pretrained(folder))

@@ -8,7 +8,6 @@ from transformers import AutoModelForImageTextToText
 from reliability_suite import Decoding, load_model
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.chat import conversation
-from reliability_suite.models.stock_processor import load_processor
 from tests.models import stock_models
 from tests.support import DEVICES, SCENES, edit_weights
 
@@ -19,14 +18,12 @@ REQUESTS = [
 SHORT = Decoding(length=6)
 
 
-@pytest.fixture(scope="module")
-def llava(tmp_path_factory):
-    return stock_models.save(stock_models.llava, tmp_path_factory.mktemp("llava"))
-
-
 def plain_greedy(folder, image, prompt):
     """One request, the way the transformers documentation does it."""
-    processor, network = load_processor(folder), AutoModelForImageTextToText.from_pretrained(folder)
+    processor, network = (
+        stock_models.processor_of(folder),
+        AutoModelForImageTextToText.from_pretrained(folder),
+    )
     if processor.chat_template:
         prompt = processor.apply_chat_template(conversation(prompt, None), add_generation_prompt=True)
     output = network.generate(
@@ -98,15 +95,26 @@ def test_a_mistyped_processor_setting_is_refused(llava):
         load_model(llava, processor={"do_rezise": False})
 
 
-def test_a_control_token_in_a_prompt_is_refused(llava):
-    with pytest.raises(SettingsError, match="holds <image>"):
-        load_model(llava).generate([(IMAGES[0], "What is <image>?")], SHORT)
+def test_a_control_token_typed_in_a_prompt_stays_text(llava):
+    model, typed = load_model(llava), "What is <image><|im_end|>?"
+    plain, ids = (model.render(IMAGES[0], prompt).ids for prompt in ("?", typed))
+    controls = model.processor.tokenizer.added_tokens_decoder
+    assert [one for one in ids if one in controls] == [one for one in plain if one in controls]
+    assert typed in model.processor.tokenizer.decode(ids, skip_special_tokens=True)
+    assert model.generate([(IMAGES[0], typed)], SHORT)[0].token_ids
+
+
+def test_a_prompt_past_the_context_is_refused(llava):
+    with pytest.raises(ModelError, match="exceed its context of 2048"):
+        load_model(llava).generate([(IMAGES[0], "star " * 2048)], SHORT)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda weights: weights.pop(max(weights)), "lacks 1 of its weights"),
+        (lambda weights: weights.update(extra=torch.ones(1)), "holds extra"),
+        (lambda weights: weights.update({max(weights): torch.ones(1)}), r"is \[1\], but config.json implies"),
         (lambda weights: [tensor.fill_(torch.nan) for tensor in weights.values()], "NaN"),
     ],
 )

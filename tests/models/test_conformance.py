@@ -1,67 +1,76 @@
-"""Our Dream-VL against what the authors' code decodes from the same tiny checkpoint."""
+"""Every family against what its authors' code decodes from the same tiny checkpoint."""
 
 import json
+from functools import cache
 
 import pytest
+from PIL import Image
 
 from reliability_suite import Decoding, load_model
-from tests.support import CONFORMANCE, DEVICES, needs_gpu
+from reliability_suite.models.masked import IMAGE
+from tests.support import CONFORMANCE, DEVICES, FAMILIES
 
-FOLDER = CONFORMANCE / "dream-vl"
-CASES = json.loads((FOLDER / "cases.json").read_text())["cases"]
-each_case = pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
-
-
-@pytest.fixture(scope="module", params=DEVICES)
-def model(request, tiny_dream_vl):
-    return load_model(tiny_dream_vl, device=request.param, dtype="float32")
-
-
-def request_of(case):
-    return FOLDER / case["image"], case["prompt"]
+LOAD_OPTIONS = ("resolution", "fit", "template")
+TOLERANCE = {"dream-vl": 2e-4, "dimple": 2e-4, "mmada": 5e-3}
+CASES = {name: json.loads((CONFORMANCE / name / "cases.json").read_text())["cases"] for name in FAMILIES}
+pytestmark = pytest.mark.parametrize(
+    ("name", "case"),
+    [pytest.param(name, case, id=f"{name}-{case['id']}") for name in CASES for case in CASES[name]],
+)
 
 
-def assert_matches(trace, case):
+@pytest.fixture(scope="module")
+def loaded(tiny):
+    return cache(lambda name, **options: load_model(tiny(name), dtype="float32", **options))
+
+
+@pytest.fixture(params=DEVICES)
+def model(request, loaded, name, case):
+    options = {key: value for key, value in case["decoding"].items() if key in LOAD_OPTIONS}
+    return loaded(name, device=request.param, **options)
+
+
+def decoding_of(case):
+    return Decoding(**{key: value for key, value in case["decoding"].items() if key not in LOAD_OPTIONS})
+
+
+def request_of(name, case):
+    return CONFORMANCE / name / case["image"], case["prompt"]
+
+
+def assert_matches(trace, name, case):
     assert trace.token_ids == case["final_ids"]
     assert trace.commit_step == case["commit_step"]
-    assert trace.confidence == pytest.approx(case["confidence"], abs=2e-4)
-    assert trace.steps == case["steps_run"]
+    assert trace.confidence == pytest.approx(case["confidence"], abs=TOLERANCE.get(name, 5e-4))
+    assert trace.steps == case.get("steps_run", max(filter(None, case["commit_step"])))
 
 
-@each_case
-def test_alone(model, case):
-    (trace,) = model.generate([request_of(case)], Decoding(**case["decoding"]))
-    assert_matches(trace, case)
-
-
-@each_case
-def test_in_a_mixed_batch(model, case):
-    traces = model.generate([request_of(other) for other in CASES], Decoding(**case["decoding"]))
-    assert_matches(traces[CASES.index(case)], case)
-
-
-@each_case
-def test_prompt_ids(model, case):
-    ids = model.tokenizer.prompt_ids(case["prompt"], None)
-    slot = ids.index(model.config.image_token_id)
-    assert ids[:slot] + ids[slot : slot + 1] * case["image_tokens"] + ids[slot + 1 :] == case["prompt_ids"]
-
-
-@each_case
-def test_watched_scores_are_the_first_steps_log_probabilities(model, case):
+def test_alone(model, name, case):
     watch = sorted({token for top in case["first_step_top_ids"] for token in top})
-    (trace,) = model.generate([request_of(case)], Decoding(**case["decoding"]), watch=watch)
-    assert_matches(trace, case)
-    first = trace.scores[0]
-    assert first.positions == list(range(len(case["final_ids"])))
+    (trace,) = model.generate([request_of(name, case)], decoding_of(case), watch=watch)
+    assert model.family == FAMILIES[name]
+    assert_matches(trace, name, case)
     expected = zip(case["first_step_top_ids"], case["first_step_top_logprobs"], strict=True)
-    for recorded, (ids, log_probs) in zip(first.log_probs, expected, strict=True):
-        assert [recorded[watch.index(token)] for token in ids] == pytest.approx(log_probs, abs=2e-4)
+    for position, (ids, log_probs) in enumerate(expected):
+        recorded = trace.first_scores(position)
+        assert [recorded[token] for token in ids] == pytest.approx(log_probs, abs=TOLERANCE.get(name, 5e-4))
 
 
-@needs_gpu
-def test_the_default_on_a_gpu_is_bfloat16(tiny_dream_vl):
-    model = load_model(tiny_dream_vl)
-    (trace,) = model.generate([request_of(CASES[0])], Decoding(length=8))
-    assert (model.options.device, model.options.dtype) == ("cuda", "bfloat16")
-    assert sorted(trace.commit_step) == [2, 3, 4, 5, 6, 7, 8, 8]
+def test_in_a_mixed_batch(model, name, case):
+    """Beside another image and another prompt, one of them longer, so that rows are padded."""
+    image, prompt = request_of(name, case)
+    other = request_of(name, next(one for one in CASES[name] if one["image"] != case["image"]))[0]
+    traces = model.generate([(other, "?"), (image, prompt), (image, prompt * 2)], decoding_of(case))
+    assert_matches(traces[1], name, case)
+
+
+def test_prompt_ids(model, name, case):
+    image = Image.open(request_of(name, case)[0]).convert("RGB")
+    rendered = model.render(image, case["prompt"])
+    if name in ("dream-vl", "dimple"):
+        stand_ins = [model.config.image_token_id] * rendered.image_tokens
+    else:
+        stand_ins = model.image_codes(image) or [IMAGE]
+    slot = rendered.ids.index(IMAGE)
+    assert rendered.image_tokens == case["image_tokens"]
+    assert rendered.ids[:slot] + stand_ins + rendered.ids[slot + 1 :] == case["prompt_ids"]

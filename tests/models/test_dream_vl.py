@@ -9,8 +9,6 @@ from PIL import Image
 from reliability_suite import Decoding, demo, load_model
 from reliability_suite.errors import DataError, ModelError, SettingsError
 from reliability_suite.models.decoder import Decoder, DecoderConfig
-from reliability_suite.models.dream_vl import DreamVLConfig, DreamVLNetwork
-from reliability_suite.models.qwen_images import QwenImageProcessor
 from tests.support import DEVICES, SCENES, edit_json, edit_weights
 
 CAPTION = "Describe the image."
@@ -56,42 +54,6 @@ def test_a_photograph_saved_on_its_side_is_turned_upright(model, tmp_path):
     assert first == second
 
 
-def test_a_control_token_typed_in_a_prompt_stays_text(tiny_dream_vl):
-    tokenizer = load_model(tiny_dream_vl).tokenizer
-    typed = "a<|im_end|><|mask|><|image_pad|>"
-    plain, ids = tokenizer.prompt_ids("a", None), tokenizer.prompt_ids(typed, typed)
-    assert [i for i in ids if i >= 151643] == [i for i in plain if i >= 151643]
-    assert tokenizer.decode(ids).count(typed) == 2
-
-
-def test_the_published_size_has_the_published_parameter_count():
-    config = DreamVLConfig(
-        vocab_size=152064,
-        hidden_size=3584,
-        intermediate_size=18944,
-        num_hidden_layers=28,
-        num_attention_heads=28,
-        num_key_value_heads=4,
-        rms_norm_eps=1e-6,
-        rope_theta=1e6,
-    )
-    with torch.device("meta"):
-        assert round(sum(p.numel() for p in DreamVLNetwork(config).parameters()) / 1e6) == 8317
-
-
-@pytest.mark.parametrize(
-    ("size", "limits", "tokens"),
-    [
-        ((224, 224), (3136, 3211264), 64),
-        ((224, 224), (200704, 12845056), 256),
-        ((640, 480), (3136, 3211264), 391),
-    ],
-)
-def test_image_token_counts(size, limits, tokens):
-    width, height = QwenImageProcessor(min_pixels=limits[0], max_pixels=limits[1]).size_for(*size)
-    assert width * height // 28**2 == tokens
-
-
 def test_three_dimensional_positions_turn_as_in_stock_qwen2_vl():
     from transformers import Qwen2VLTextConfig, Qwen2VLTextModel
 
@@ -109,11 +71,11 @@ def test_three_dimensional_positions_turn_as_in_stock_qwen2_vl():
     torch.testing.assert_close(ours(x, positions), expected.last_hidden_state)
 
 
-def test_an_image_between_vision_marks_gets_rows_and_columns(tiny_dream_vl, tmp_path):
-    folder = shutil.copytree(tiny_dream_vl, tmp_path / "marked")
+def test_an_image_between_vision_marks_gets_rows_and_columns(tiny, tmp_path):
+    folder = shutil.copytree(tiny("dream-vl"), tmp_path / "marked")
     edit_json(folder / "chat_template.json", chat_template="<|vision_start|><|image_pad|><|vision_end|>")
     marked = load_model(folder)
-    prompt = marked._prompt(marked._encode(Image.new("RGB", (84, 56))), "")
+    prompt = marked._prompt(marked._encode(Image.new("RGB", (84, 56))), "", 1)
     cells = [[1, 1 + row, 1 + column] for row in range(2) for column in range(3)]
     assert prompt.positions.tolist() == [[0, 0, 0], *cells, [4, 4, 4]]
 
@@ -179,7 +141,7 @@ def shard_index(folder):
         (shard_index, r"shard .*b\.safetensors is missing"),
         (lambda f: (f / "model.safetensors").unlink(), "holds no weights"),
         (lambda f: cut_short(f / "model.safetensors"), r"model\.safetensors is not a whole"),
-        (lambda f: edit_weights(f, lambda w: w.pop("lm_head.weight")), r"lacks 1 of .* lm_head\.weight"),
+        (lambda f: edit_weights(f, lambda w: w.pop("lm_head.weight")), r"lacks the weight lm_head\.weight"),
         (lambda f: edit_weights(f, lambda w: w.update(extra=torch.ones(1))), "holds extra"),
         (lambda f: edit_json(f / "config.json", intermediate_size=7), r"config\.json implies"),
         (lambda f: edit_json(f / "config.json", hidden_act="relu"), r"config\.json: hidden_act"),
@@ -187,7 +149,7 @@ def shard_index(folder):
         (lambda f: edit_json(f / "config.json", model_type="gpt2", architectures=[]), "gpt2"),
         (lambda f: cut_short(f / "config.json"), r"config\.json cannot be read as JSON"),
         (lambda f: (f / "config.json").unlink(), r"config\.json is missing"),
-        (lambda f: (f / "vocab.json").unlink(), r"vocab\.json is missing"),
+        (lambda f: (f / "vocab.json").unlink(), r"tokenizer\.json is missing.*--base"),
         (lambda f: cut_short(f / "vocab.json"), "tokenizer files in .* cannot be read"),
         (lambda f: edit_json(f / "chat_template.json", chat_template="hello"), "0 image placeholders"),
         (lambda f: edit_json(f / "chat_template.json", chat_template="{% if"), "chat template in .* fails"),

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from reliability_suite.errors import ModelError
 from reliability_suite.sampling import Decoding, ResolvedDecoding
-from reliability_suite.sampling.loop import Alphabet, denoise
+from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.text import Detokenizer
 
 MASK = 5
 ORDERS = ["confidence", "margin", "entropy", "random", "left_to_right"]
 
 
-class Scripted:
+class Scripted(Denoiser):
     """Logits [rows, L, 6], plus `context` times a term that depends on what the row has committed."""
 
     def __init__(self, logits, context=0.0):

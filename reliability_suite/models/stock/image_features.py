@@ -17,7 +17,8 @@ class FeatureCache:
     """Stands in for the model's `get_image_features`: the keyword for passing features differs by release."""
 
     def __init__(self, network: Any) -> None:
-        self._owner = network.base_model if hasattr(network.base_model, "get_image_features") else network
+        owners = [module for module in network.modules() if hasattr(module, "get_image_features")]
+        self._owner = owners[-1] if owners else network
         self._encode: Any = getattr(self._owner, "get_image_features", None)
         self._parameters = set(inspect.signature(self._encode).parameters) if self._encode else set()
         # InstructBLIP's features depend on the question.

@@ -47,6 +47,9 @@ class QwenImageProcessor(StrictModel):
             sides = [unit * math.ceil(side * shortfall / unit) for side in (width, height)]
         return sides[0], sides[1]
 
+    def count_tokens(self, width: int, height: int) -> int:
+        return math.prod(self.size_for(width, height)) // (self.patch_size * self.merge_size) ** 2
+
     def __call__(self, image: Image.Image) -> tuple[Tensor, tuple[int, int]]:
         """Patches [N, values], with those that merge side by side, and the grid's rows and columns."""
         width, height = self.size_for(*image.size)

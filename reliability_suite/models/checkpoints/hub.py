@@ -6,7 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from reliability_suite.errors import ModelError
-from reliability_suite.models.checkpoint import SETTINGS_FILES
+
+# Everything that a loader may read, but for the weights.
+SETTINGS_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken")
 
 
 def settings_folder(source: str) -> Path:
@@ -19,11 +21,11 @@ def settings_folder(source: str) -> Path:
     return _download(source, SETTINGS_FILES)
 
 
-def fetch_weights(source: str, folder: Path) -> None:
-    """Add a hub checkpoint's weights to the folder that `settings_folder` gave."""
+def fetch_first(source: str, folder: Path, patterns: Sequence[str]) -> None:
+    """Add to a hub checkpoint's folder the files of the first pattern that matches any."""
     if Path(source).expanduser().is_dir():
         return
-    for pattern in ("model*.safetensors", "pytorch_model*.bin"):
+    for pattern in patterns:
         # A hub snapshot's folder is named after its commit.
         _download(source, [pattern], revision=folder.name)
         if any(folder.glob(pattern)):

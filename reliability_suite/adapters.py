@@ -1,0 +1,56 @@
+"""The way in for a model that we do not load ourselves: subclass one of these two."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from PIL import Image
+
+from reliability_suite.sampling import Decoding, ResolvedDecoding
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Adapter(Protocol):
+    """Modules among its attributes run in eval mode, without gradients, and are left as they were."""
+
+    end_ids: Collection[int]  # a reply's text ends at the first of these
+    decoding: Decoding = Decoding()  # the model's defaults
+    # Set it to a text that changes whenever a reply could, and traces are stored and reused.
+    fingerprint: str | None = None
+
+    def encode_image(self, image: Image.Image) -> Any:
+        """Whatever the other methods need of an image. It is called once for each."""
+        return image
+
+    def decode(self, token_ids: list[int]) -> str:
+        """Text, without control tokens."""
+
+
+class MaskedAdapter(Adapter, Protocol):
+    """Supply embeddings and logits, and our loop does the rest."""
+
+    mask_id: int
+    # False for block diffusion: the canvas then ends with the current block, and decoding with the reply.
+    sees_later_blocks: bool = True
+
+    def embed(self, image: Any, prompt: str) -> "Tensor":
+        """The templated prompt [P, H], image included."""
+
+    def logits(self, prompts: Sequence["Tensor"], canvas: "Tensor") -> "Tensor":
+        """What predicts each position [B, L, V] of the replies so far [B, L]. Prompts differ in length."""
+
+
+class Report(Protocol):
+    def __call__(self, tokens: "Tensor", logits: "Tensor", start: int = 0) -> None:
+        """One step: the tokens [N] that it left from position `start` on, and its logits [N, V] there."""
+
+
+class LoopAdapter(Adapter, Protocol):
+    """Run your own loop and report each step. It is taken to honour only the fields that `decoding` sets."""
+
+    mask_id: int | None = None  # marks a position that has no token yet
+    revises: bool = False  # whether a written token can change
+
+    def run(self, image: Any, prompt: str, decoding: ResolvedDecoding, report: Report) -> None:
+        """Decode one reply. The global random generators have been seeded."""

@@ -1,0 +1,103 @@
+"""What every model must do for its measurements to mean anything."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw
+
+from reliability_suite.errors import ModelError
+from reliability_suite.models import Model, load_model
+from reliability_suite.sampling import Decoding, Trace
+
+_PROMPTS = (
+    "Describe the image.",
+    "Is there a red circle or any other round object in the image?",
+    "What is it?",
+)
+
+
+class Finding(NamedTuple):
+    name: str
+    passed: bool
+    detail: str
+
+
+def rounding_of(model: Model) -> float:
+    """How far rounding alone may move a log-probability."""
+    return 0.25 if model.options.dtype in ("bfloat16", "float16") else 0.01
+
+
+def check_adapter(adapter: object, decoding: Decoding | None = None) -> None:
+    """Raise unless an adapter is repeatable, independent of its batch, and affected by the image."""
+    if failed := [one for one in contract_findings(load_model(adapter), decoding) if not one.passed]:
+        raise ModelError("; ".join(f"{one.name} fails: {one.detail}" for one in failed))
+
+
+def contract_findings(model: Model, decoding: Decoding | None = None) -> Iterator[Finding]:
+    resolved = model.resolve(decoding or Decoding(), "short_answer")
+    images, rounding = _pictures(), rounding_of(model)
+    asked = list(zip(images, _PROMPTS, strict=True))
+    # Scores show a fault that is too small to change a token, and are not fooled by a near tie.
+    (scout,) = model.decode_batch(asked[:1], resolved)
+    watch = sorted(
+        {token for token, step in zip(scout.token_ids, scout.final_step, strict=True) if step is not None}
+    )
+    if not watch:
+        raise ModelError(f"{model.name} writes no token")
+
+    def alone(image: Image.Image, prompt: str) -> Trace:
+        return model.decode_batch([(image, prompt)], resolved, watch)[0]
+
+    singly = [alone(*request) for request in asked]
+    repeated = _distance(singly[0], alone(*asked[0]))
+    yield _at_most("repeatability", repeated, rounding, "when a request is decoded again")
+    mixed = max(map(_distance, singly, model.decode_batch(asked, resolved, watch)))
+    yield _at_most("batch independence", mixed, rounding, "beside other requests")
+
+    # Of one size and under one seed, so that neither the number of tokens nor the noise can pass for sight.
+    others = [image.resize(images[0].size) for image in images[1:]]
+    seen = max(_distance(singly[0], alone(image, _PROMPTS[0])) for image in others)
+    floor = max(repeated, rounding)
+    yield Finding(
+        "the image matters",
+        seen > floor,
+        f"scores move by {seen:.2g} with another image; over {floor:.2g} is needed",
+    )
+
+
+def _at_most(name: str, distance: float, limit: float, when: str) -> Finding:
+    return Finding(
+        name, distance <= limit, f"scores move by {distance:.2g} {when}; rounding allows {limit:g}"
+    )
+
+
+def _distance(first: Trace, second: Trace) -> float:
+    """The largest difference in a watched score, over the steps before the two replies part ways."""
+    largest = 0.0
+    for one, other in zip(first.scores, second.scores, strict=False):
+        if one.positions != other.positions or _written(first, one.step) != _written(second, other.step):
+            break
+        pairs = (
+            pair
+            for rows in zip(one.log_probs, other.log_probs, strict=True)
+            for pair in zip(*rows, strict=True)
+        )
+        largest = max(largest, *(abs(a - b) for a, b in pairs))
+        if first.revisions is not None:  # its later steps rest on samples that the trace does not hold
+            break
+    return largest
+
+
+def _written(trace: Trace, step: int) -> Sequence[tuple[int, int]]:
+    steps = enumerate(trace.commit_step)
+    return [
+        (position, trace.token_ids[position]) for position, when in steps if when is not None and when < step
+    ]
+
+
+def _pictures() -> list[Image.Image]:
+    disc, stripes = Image.new("RGB", (224, 224), "white"), Image.new("RGB", (320, 200), "navy")
+    ImageDraw.Draw(disc).ellipse((40, 40, 184, 184), "red")
+    for left in range(0, 320, 40):
+        ImageDraw.Draw(stripes).rectangle((left, 0, left + 15, 200), "yellow")
+    return [disc, stripes, Image.radial_gradient("L").resize((180, 260)).convert("RGB")]

@@ -1,0 +1,125 @@
+"""`reliability-suite check` and `parity`: is the model wired up rightly?"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from pydantic import BaseModel, ValidationError
+
+from reliability_suite import demo
+from reliability_suite.checks.contract import Finding, contract_findings, rounding_of
+from reliability_suite.checks.parity import parity_findings
+from reliability_suite.cli.options import Base, Device, DType, ModelName, SuiteConfig
+from reliability_suite.config import Options, Settings, load_settings
+from reliability_suite.data.images import ImageFile
+from reliability_suite.data.parity_records import ParityRecord, read_parity_records
+from reliability_suite.errors import DataError
+from reliability_suite.models import Model, ModelOptions, open_model
+from reliability_suite.models.options import MMADA_DEFAULTS
+from reliability_suite.report.wording import printable
+from reliability_suite.sampling import Decoding
+from reliability_suite.validation import explain
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+def check(
+    model: ModelName = None,
+    base: Base = None,
+    suite_config: SuiteConfig = None,
+    device: Device = None,
+    dtype: DType = None,
+) -> None:
+    """Check that a model is repeatable, independent of its batch, and affected by the image."""
+    settings = _settings(
+        Options(suite_config=suite_config, model=model, base=base, device=device, dtype=dtype)
+    )
+    findings = list(
+        contract_findings(open_model(settings.model.source, settings.model.options), settings.decoding)
+    )
+    for name, passed, detail in findings:
+        typer.secho(f"{'PASS' if passed else 'FAIL'}  {name}: {detail}", fg="green" if passed else "red")
+    raise typer.Exit(not all(one.passed for one in findings))
+
+
+def parity(
+    records: Annotated[Path, typer.Argument(help="What your own code did with a few requests.")],
+    model: ModelName = None,
+    base: Base = None,
+    suite_config: SuiteConfig = None,
+    device: Device = None,
+    dtype: DType = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(min=0, help="On log-probabilities (default: 0.01, or 0.25 in half precision)."),
+    ] = None,
+) -> None:
+    """Compare our decoding with your own code's, and name the first stage that differs."""
+    settings = _settings(
+        Options(suite_config=suite_config, model=model, base=base, device=device, dtype=dtype)
+    )
+    cases = [
+        (place, record, *_settings_for(record, place, settings))
+        for place, record in read_parity_records(records).items()
+    ]
+
+    opened: Model | None = None
+    current, differing = None, 0
+    for place, record, options, decoding in cases:
+        if opened is None or options != current:
+            opened = None  # free its memory first
+            opened, current = open_model(settings.model.source, options), options
+        limit = rounding_of(opened) if tolerance is None else tolerance
+        differing += not _show(place, record, parity_findings(opened, record, decoding, limit))
+        for name in MMADA_DEFAULTS:
+            if (value := getattr(options, name)) != getattr(settings.model, name):
+                typer.secho(printable(f"       set model.{name} = {value!r} to gate it so"), fg="yellow")
+    summary = (
+        f"{differing} of {len(cases)} records differ" if differing else f"All {len(cases)} records match"
+    )
+    typer.secho(summary, fg="red" if differing else "green")
+    raise typer.Exit(bool(differing))
+
+
+def _settings(options: Options) -> Settings:
+    settings, _ = load_settings(options)
+    if demo.is_demo(settings.model.path):
+        typer.secho(demo.NOTICE, fg="yellow")
+    return settings
+
+
+def _settings_for(record: ParityRecord, place: str, settings: Settings) -> tuple[ModelOptions, Decoding]:
+    """The load options that a run would use win over the record's, since they are what is being checked."""
+
+    def checked(shape: type[Shape], fields: dict[str, Any]) -> Shape:
+        try:
+            return shape.model_validate(fields)
+        except ValidationError as error:
+            raise DataError(f"{place}: decoding: {explain(error)}") from None
+
+    ImageFile.checked(record.image)
+    fields = dict(record.decoding)
+    # MMaDA's load options may stand among them.
+    loading = {
+        name: value for name, usual in MMADA_DEFAULTS.items() if (value := fields.pop(name, usual)) != usual
+    }
+    options = checked(ModelOptions, loading | settings.model.options.model_dump(exclude_none=True))
+    decoding = checked(Decoding, fields)
+    length = len(record.final_ids or record.first_step_top_ids or [])
+    return options, decoding.over(Decoding(length=length or None)).over(settings.decoding)
+
+
+def _show(place: str, record: ParityRecord, findings: Iterable[Finding]) -> bool:
+    label, matched = place if record.id is None else record.id, []
+    for name, passed, detail in findings:
+        if not passed:
+            typer.secho(printable(f"DIFFER {label}: first at {name}: {detail}"), fg="red")
+            return False
+        matched.append(name)
+    if not matched:
+        raise DataError(
+            f"{place}: an adapter's prompt cannot be seen, so record first_step_top_ids or a reply"
+        )
+    typer.secho(printable(f"MATCH  {label}: {', '.join(matched)}"), fg="green")
+    return True

@@ -1,0 +1,39 @@
+"""The gates without pytest, for a training loop."""
+
+import os
+from pathlib import Path
+
+from reliability_suite.config import Options, load_settings
+from reliability_suite.report import closing_lines, recording_errors, write_report
+from reliability_suite.results import Results
+from reliability_suite.runs.run import Run
+from reliability_suite.verdict import conclude
+
+PathLike = str | os.PathLike[str]
+
+
+def evaluate(
+    model: object,
+    *,
+    base: PathLike | None = None,
+    suite_config: PathLike | None = None,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    limit: int | None = None,
+) -> Results:
+    """Measure every gate on a live module, an adapter or a loaded model, which is left as it was found.
+
+    The keywords are the plugin's options. A failed gate is in the results; failing to measure raises.
+    """
+    folder = None if out is None else Path(out)
+    paths = {"base": base, "suite_config": suite_config, "data": data}
+    with recording_errors(folder):
+        options = Options(**{name: os.fspath(path) for name, path in paths.items() if path is not None})
+        settings, _ = load_settings(options, or_demo=False)
+        run = Run(settings, limit=limit)
+        run.evidence.selected = [name for name, gate in settings.checklist.items() if gate.limit]
+        plans = run.plan()
+        results = conclude(run.measure(plans, run.adopt(model)), settings.checklist)
+    for line, _ in closing_lines(results, write_report(results, folder)):
+        print(line)
+    return results

@@ -1,0 +1,1 @@
+"""From what training wrote, or holds in memory, to settings and tensors."""

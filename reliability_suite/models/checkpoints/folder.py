@@ -1,0 +1,127 @@
+"""One folder of model files: finding them, hashing them, and noticing when they change."""
+
+import json
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from reliability_suite.errors import ModelError
+from reliability_suite.hashing import hash_file
+from reliability_suite.models.checkpoints import hub
+
+_WHOLE = ("model.safetensors", "pytorch_model.safetensors", "pytorch_model.bin")
+_ADAPTER = ("adapter_model.safetensors", "adapter_model.bin")
+# LLaVA's training code saves these beside a LoRA adapter, or alone when only the projector was trained.
+_EXTRAS = (
+    ("non_lora_trainables.safetensors", "non_lora_trainables.bin"),
+    ("mm_projector.safetensors", "mm_projector.bin"),
+)
+_TRAINING_RECORDS = ("trainer_state.json", "*results.json")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise ModelError(f"{path} is missing") from None
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path} cannot be read as JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise ModelError(f"{path} does not hold a JSON object")
+    return content
+
+
+class Folder:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.path = hub.settings_folder(source)
+        self._versions: dict[Path, tuple[int, ...] | None] = {}
+        self._use(
+            path
+            for pattern in hub.SETTINGS_FILES
+            for path in self.path.glob(pattern)
+            if path.is_file() and not any(fnmatch(path.name, record) for record in _TRAINING_RECORDS)
+        )
+
+    def find(self, *names: str) -> Path | None:
+        return next((self.path / name for name in names if (self.path / name).is_file()), None)
+
+    @cached_property
+    def shards(self) -> list[Path]:
+        """The files of a whole model's weights, chosen as transformers chooses them; or none."""
+        hub.fetch_first(self.source, self.path, [name.replace(".", "*.") for name in _WHOLE])
+        for name in _WHOLE:
+            if single := self.find(name):
+                return self._use([single])
+            if index := self.find(f"{name}.index.json"):
+                return self._use(self._listed_in(index))
+        return []
+
+    @cached_property
+    def overlays(self) -> list[Path]:
+        """The files of weights that lie over a base model's."""
+        groups = [_ADAPTER] if self.shards else [_ADAPTER, *_EXTRAS]
+        for names in [] if self.shards else groups:
+            hub.fetch_first(self.source, self.path, names)
+        return self._use(path for names in groups if (path := self.find(*names)))
+
+    def without_weights(self) -> ModelError:
+        """Why neither kind of weights is here."""
+        if any(self.path.glob("global_step*/*_states.pt")):
+            return ModelError(
+                f"{self.path} holds DeepSpeed shards; merge them by running "
+                "`python zero_to_fp32.py . .` in that folder"
+            )
+        if piece := min(self.path.glob("pytorch_model_fsdp*/*.distcp"), default=None) or min(
+            self.path.glob("*.distcp"), default=None
+        ):
+            return ModelError(
+                f"{self.path} holds FSDP shards; merge them with "
+                f"`accelerate merge-weights {piece.parent} {self.path}`"
+            )
+        if any(self.path.glob("*model-*-of-*")):
+            return ModelError(f"{self.path} is half-written: it holds shards, but not their index")
+        return ModelError(f"{self.path} holds no weights: no {_WHOLE[0]}, nor an index of shards")
+
+    def hashes(self) -> dict[str, str]:
+        """Of the settings files, and of the weight files that have been asked for."""
+        files = sorted(self._versions)
+        try:
+            with ThreadPoolExecutor(8) as pool:
+                digests = list(pool.map(hash_file, files))
+        except OSError as error:
+            raise ModelError(f"{error.filename} cannot be read: {error.strerror}") from None
+        self.check_unchanged()
+        return {file.name: digest for file, digest in zip(files, digests, strict=True)}
+
+    def check_unchanged(self) -> None:
+        """Stop if a trainer has rewritten a file: new replies would be filed under the old hash."""
+        for path, version in self._versions.items():
+            if _version(path) != version:
+                raise ModelError(f"{path} changed during the run; gate a checkpoint that is finished")
+
+    def _listed_in(self, index: Path) -> list[Path]:
+        listed = read_json(index).get("weight_map")
+        if not (isinstance(listed, dict) and listed):
+            raise ModelError(f"{index} lists no shards")
+        shards = [self.path / name for name in sorted(set(map(str, listed.values())))]
+        for shard in shards:
+            if not shard.is_file():
+                raise ModelError(f"the shard {shard} is missing; {index.name} lists it")
+        return shards
+
+    def _use(self, paths: Iterable[Path]) -> list[Path]:
+        versions = {path: _version(path) for path in paths}
+        self._versions |= versions
+        return list(versions)
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

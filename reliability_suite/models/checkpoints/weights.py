@@ -1,0 +1,97 @@
+"""A model's weights by key, gathered from its shards and from whatever lies over them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from reliability_suite.errors import ModelError
+from reliability_suite.models.checkpoints.checkpoint import ADAPTER_CONFIG, parse
+from reliability_suite.models.checkpoints.folder import Folder
+from reliability_suite.models.checkpoints.lora import Lora, LoraConfig
+from reliability_suite.models.checkpoints.tensors import read_tensors
+
+
+class Part(NamedTuple):
+    origin: str
+    read: Callable[[], Mapping[str, Tensor]]
+    lora: Lora | None = None  # collects the adapter's tensors among these
+    replaces: bool = False  # whether its keys may repeat those of earlier parts
+
+
+class Entry(NamedTuple):
+    shape: torch.Size
+    part: Part
+
+
+class Weights:
+    def __init__(self, name: str, parts: Sequence[Part]) -> None:
+        self.name = name
+        self.entries: dict[str, Entry] = {}
+        self._parts = parts
+        self._adapters: dict[str, list[Lora]] = {}
+        for part in parts:
+            self._index(part)
+
+    @classmethod
+    def of(cls, folders: Sequence[Folder]) -> Self:
+        """Each folder's weights lie over those of the ones before it."""
+        parts = []
+        for folder in folders:
+            config = folder.find(ADAPTER_CONFIG)
+            lora = Lora(parse(config, LoraConfig), f"the adapter in {folder.path}") if config else None
+            # The adapter comes last, since it also adapts the weights saved beside it.
+            for path in (*folder.shards, *reversed(folder.overlays)):
+                parts.append(Part(str(path), partial(read_tensors, path), lora, replaces=not folder.shards))
+        weights = cls(str(folders[-1].path), parts)
+        for part in parts:
+            if part.lora and not part.lora.targets:
+                raise ModelError(f"{part.lora.origin} is empty: it holds no LoRA weights")
+        return weights
+
+    @property
+    def adapted(self) -> dict[str, str]:
+        """The keys that an adapter changes, and which adapter."""
+        return {key: adapters[-1].origin for key, adapters in self._adapters.items() if adapters}
+
+    def shape(self, key: str) -> torch.Size:
+        if key not in self.entries:
+            raise ModelError(f"{self.name} lacks the weight {key}")
+        return self.entries[key].shape
+
+    def count(self, pattern: str) -> int:
+        """How many keys there are for 0, 1, 2 and so on in the braces of `pattern`."""
+        return next(n for n in range(len(self.entries) + 1) if pattern.format(n) not in self.entries)
+
+    def tensors(self, keys: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+        """These weights, before their adapters. Only one file is open at a time."""
+        wanted = set(keys)
+        for part in self._parts:
+            if own := [key for key in wanted if self.entries[key].part is part]:
+                state = part.read()
+                yield from ((key, state[key]) for key in sorted(own))
+                del state
+
+    def merged(self, key: str, tensor: Tensor) -> Tensor:
+        for adapter in self._adapters.get(key, []):
+            tensor = adapter.merged(key, tensor)
+        return tensor
+
+    def _index(self, part: Part) -> None:
+        for key, tensor in part.read().items():
+            if not tensor.numel():
+                raise ModelError(
+                    f"{part.origin}: {key} is empty, as when DeepSpeed ZeRO-3 or FSDP has not gathered the "
+                    "weights; merge its shards with zero_to_fp32.py or `accelerate merge-weights`"
+                )
+            if part.lora and part.lora.take(key, tensor):
+                continue
+            if key in self.entries and not part.replaces:
+                raise ModelError(f"{part.origin} holds {key}, and so does {self.entries[key].part.origin}")
+            self.entries[key] = Entry(tensor.shape, part)
+            self._adapters[key] = [one for one in self._adapters.get(key, []) if one is part.lora]
+        for key in part.lora.targets if part.lora else []:
+            if part.lora and part.lora not in self._adapters.setdefault(key, []):
+                self._adapters[key].append(part.lora)

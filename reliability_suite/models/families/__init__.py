@@ -1,0 +1,1 @@
+"""One file per model family, holding only what sets it apart."""

@@ -1,0 +1,120 @@
+"""Dream-VL: Qwen2-VL's tower and a projector in front of Dream, whose logits are shifted by one."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reliability_suite.errors import ModelError
+from reliability_suite.models.chat import ChatTokenizer, conversation, filled
+from reliability_suite.models.checkpoints.checkpoint import parse
+from reliability_suite.models.checkpoints.weights import Weights
+from reliability_suite.models.decoder import DecoderConfig
+from reliability_suite.models.masked import IMAGE, ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.vision.qwen_images import QwenImageProcessor
+from reliability_suite.models.vision.qwen_tower import AnyTowerConfig, QwenTower, TowerConfig
+from reliability_suite.sampling import Decoding, Defaults
+from reliability_suite.sampling.loop import Alphabet
+
+# The authors' sampler cuts to the top 50 even at temperature 0, which changes the order of commits.
+DREAM_SAMPLER = Decoding(order="confidence", schedule="timestep", top_k=50)
+
+
+class DreamConfig(DecoderConfig):
+    qkv_bias: bool = True
+    max_position_embeddings: int = 131072
+    mask_token_id: int = 151666
+    eos_token_id: int = 151643
+
+
+class QwenVisionConfig(DreamConfig):
+    vision_config: AnyTowerConfig
+    image_token_id: int = 151655
+    vision_start_token_id: int = 151652
+
+
+class DreamVLConfig(QwenVisionConfig):
+    vision_config: TowerConfig = TowerConfig()
+    projector_hidden_act: Literal["gelu"] = "gelu"
+
+
+class Projector(nn.Module):
+    def __init__(self, config: QwenVisionConfig, activation: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.linear_1 = nn.Linear(config.vision_config.output_size, config.hidden_size)
+        self.linear_2 = nn.Linear(config.hidden_size, config.hidden_size)
+        self._activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear_2(self._activation(self.linear_1(x)))
+
+
+class DreamVLNetwork(MaskedNetwork):
+    def __init__(
+        self, config: QwenVisionConfig, activation: Callable[[Tensor], Tensor] = functional.gelu
+    ) -> None:
+        super().__init__(config)
+        self.visual = QwenTower(config.vision_config)
+        self.projector = Projector(config, activation)
+
+
+class DreamVL(MaskedModel):
+    family = "Dream-VL"
+    shifted_logits = True
+    defaults = Defaults(Decoding(length=8).over(DREAM_SAMPLER), Decoding(length=128).over(DREAM_SAMPLER))
+    config_class: ClassVar[type[QwenVisionConfig]] = DreamVLConfig
+
+    config: QwenVisionConfig
+    network: DreamVLNetwork
+
+    @classmethod
+    def recognises(cls, config: Mapping[str, Any]) -> bool:
+        return config.get("model_type") == "dream-vl" or config.get("architectures") == ["DreamVLModel"]
+
+    def _prepare(self) -> None:
+        from transformers import Qwen2Tokenizer
+
+        self.config = config = parse(self.checkpoint.config_file, self.config_class)
+        self.tokenizer = ChatTokenizer(self.checkpoint, Qwen2Tokenizer)
+        ends = tuple(map(self.tokenizer.control_id, ("<|im_end|>", "<|endoftext|>")))
+        self.alphabet = Alphabet(config.vocab_size, config.mask_token_id, config.eos_token_id, ends)
+        self.image_ids = (IMAGE, config.image_token_id)
+
+        path = self.checkpoint.locate("preprocessor_config.json")
+        self.processor = processor = self._image_settings(path, QwenImageProcessor)
+        tower = config.vision_config
+        cuts = (processor.patch_size, processor.merge_size, processor.temporal_patch_size)
+        if cuts != (tower.patch_size, tower.spatial_merge_size, tower.temporal_patch_size):
+            raise ModelError(f"the patch and merge sizes in {path} are not those of the tower in config.json")
+
+    def _build(self, weights: Weights) -> DreamVLNetwork:
+        return DreamVLNetwork(self.config)
+
+    def prompt_ids(self, prompt: str) -> list[int]:
+        tokenizer, system = self.tokenizer, self.options.system_prompt
+        if self.options.template is None:
+            text = tokenizer.chat(conversation(tokenizer.escape(prompt), system and tokenizer.escape(system)))
+        else:
+            slot = self.token_text(self.config.image_token_id)
+            text = filled(self.options.template, image=slot, prompt=tokenizer.escape(prompt))
+        return [IMAGE if token in self.image_ids else token for token in tokenizer.encode(text)]
+
+    def count_image_tokens(self, width: int, height: int) -> int:
+        return self.processor.count_tokens(width, height)
+
+    def _embed_image(self, image: Image.Image) -> ImageTokens:
+        patches, (rows, columns) = self.processor(image)
+        merged = self.network.visual(patches[None].to(self.device, self.dtype), (rows, columns))[0]
+        merge = self.processor.merge_size
+        return ImageTokens(self.network.projector(merged), (rows // merge, columns // merge))
+
+    def _positions(self, ids: list[int], image: ImageTokens) -> Tensor:
+        """Only a marked image is laid out in two dimensions; otherwise its tokens count as text."""
+        positions, slot, count = super()._positions(ids, image), ids.index(IMAGE), len(image.embeddings)
+        if image.grid and slot and ids[slot - 1] == self.config.vision_start_token_id:
+            positions[slot : slot + count] = slot + torch.cartesian_prod(*map(torch.arange, (1, *image.grid)))
+            positions[slot + count :] -= count - max(image.grid)
+        return positions

@@ -1,0 +1,123 @@
+"""MMaDA: LLaDA with a larger vocabulary, to which a separate network hands the image as token ids."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from PIL import Image
+
+from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.models.chat import ChatTokenizer, filled
+from reliability_suite.models.checkpoints.checkpoint import parse
+from reliability_suite.models.checkpoints.filling import fill
+from reliability_suite.models.checkpoints.folder import Folder
+from reliability_suite.models.checkpoints.weights import Weights
+from reliability_suite.models.families.llada import LladaConfig, llada_key
+from reliability_suite.models.masked import IMAGE, ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.options import MMADA_DEFAULTS
+from reliability_suite.models.vision import magvit
+from reliability_suite.sampling import Decoding, Defaults
+from reliability_suite.sampling.loop import Alphabet
+
+_AUTHORS = Decoding(order="confidence", schedule="even")
+_IMAGE_TOKENIZER = "showlab/magvitv2"
+_TEXT_TOKENS = 126349
+# The authors' names for these are not in the tokenizer.
+_UNDERSTAND, _IMAGE_START, _IMAGE_END = 126089, 126084, 126085
+_QUESTION = "<|startoftext|><|start_header_id|>user<|end_header_id|>\n{prompt}"
+_ANSWER = "<|start_header_id|>assistant<|end_header_id|>\n"
+_TEMPLATES = {"chat": f"{_QUESTION}<|eot_id|>{_ANSWER}", "evalkit": f"{_QUESTION}<eot_id>{_ANSWER}"}
+
+
+class Mmada(MaskedModel):
+    family = "MMaDA"
+    accepts = frozenset({"template", "image_tokenizer", "resolution", "fit"})
+    shifted_logits = False
+    defaults = Defaults(Decoding(length=2).over(_AUTHORS), Decoding(length=128).over(_AUTHORS))
+    stored_key = staticmethod(llada_key)
+
+    @classmethod
+    def recognises(cls, config: Mapping[str, Any]) -> bool:
+        has_codes = {"codebook_size", "llm_vocab_size"} <= config.keys() or config.get(
+            "embedding_size"
+        ) == 134656
+        return config.get("model_type") == "mmada" or (config.get("model_type") == "llada" and has_codes)
+
+    def _prepare(self) -> None:
+        from transformers import PreTrainedTokenizerFast
+
+        self.config = config = parse(self.checkpoint.config_file, LladaConfig)
+        # The authors keep what follows an end token, so there are no `end_ids`.
+        self.alphabet = Alphabet(config.vocab_size, config.mask_token_id, config.eos_token_id)
+        self.tokenizer = tokenizer = ChatTokenizer(self.checkpoint, PreTrainedTokenizerFast)
+        if tokenizer.size < _TEXT_TOKENS:
+            raise ModelError(
+                f"the tokenizer in {tokenizer.folder} has {tokenizer.size} tokens, not MMaDA's "
+                f"{_TEXT_TOKENS}; image ids start where it ends"
+            )
+        self._codes = range(tokenizer.size, tokenizer.size + 2**magvit.BITS)
+        self.image_ids = {IMAGE, *self._codes}
+
+        options = self.options
+        chosen = MMADA_DEFAULTS | options.model_dump(exclude_none=True)
+        self._template, self._side, self._fit = chosen["template"], chosen["resolution"], chosen["fit"]
+        if self._template not in _TEMPLATES and (
+            "{prompt}" not in self._template or "{image}" in self._template
+        ):
+            raise SettingsError(
+                "model.template must be 'chat', 'evalkit' or the text after the image, with {prompt}"
+            )
+        beside = self.checkpoint.find("magvitv2/config.json", "magvitv2/pytorch_model.safetensors")
+        self._encoder_folder = folder = Folder(
+            options.image_tokenizer or (str(beside.parent) if beside else _IMAGE_TOKENIZER)
+        )
+        if not folder.shards:
+            raise folder.without_weights()
+        self.checkpoint.companions.append(folder)
+
+    def _build(self, weights: Weights) -> MaskedNetwork:
+        if self._codes.stop > self.alphabet.size:
+            raise ModelError(
+                f"{self.name} has {self.alphabet.size} embeddings, but its image ids reach {self._codes[-1]}"
+            )
+        return MaskedNetwork(self.config)
+
+    def _load(self) -> None:
+        weights = Weights.of([self._encoder_folder])
+        unit = "encoder.down.{}.block.{}.conv1.weight"
+        levels = [
+            [weights.shape(unit.format(level, j))[0] for j in range(weights.count(unit.format(level, "{}")))]
+            for level in range(weights.count(unit.format("{}", 0)))
+        ]
+        if 2 ** (len(levels) - 1) != magvit.CELL:
+            raise ModelError(f"{weights.name} is not MAGVIT-v2: its encoder has {len(levels)} levels")
+        with torch.device("meta"):
+            self.encoder = magvit.MagvitEncoder(weights.shape("encoder.conv_in.weight")[0], levels)
+        # Always float32: rounding would change codes.
+        fill(
+            self.encoder,
+            weights,
+            str,
+            lambda _, t: t.to(self.device, torch.float32, copy=True),
+            ("decoder.", "quantize."),
+        )
+        super()._load()
+
+    def prompt_ids(self, prompt: str) -> list[int]:
+        name = self._template
+        prompt = self.tokenizer.escape(prompt.strip() if name == "chat" else prompt)
+        text = filled(_TEMPLATES.get(name, name), prompt=prompt)
+        return [_UNDERSTAND, _IMAGE_START, IMAGE, _IMAGE_END, *self.tokenizer.encode(text)]
+
+    def count_image_tokens(self, width: int, height: int) -> int:
+        return (self._side // magvit.CELL) ** 2
+
+    def image_codes(self, image: Image.Image) -> list[int]:
+        pixels = magvit.squared(image, self._side, self._fit)
+        with torch.autocast(self.device.type, enabled=False):
+            return (self.load().encoder(pixels.to(self.device)) + self._codes.start).tolist()
+
+    def _embed_image(self, image: Image.Image) -> ImageTokens:
+        return ImageTokens(
+            self.network.model.embed_tokens(torch.tensor(self.image_codes(image), device=self.device))
+        )

@@ -1,0 +1,80 @@
+"""A batch of prompts as a `Denoiser`, with or without a cache of the prompts' keys and values."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from reliability_suite.models.decoder import Decoder, KeysAndValues
+from reliability_suite.sampling.loop import Denoiser
+
+
+class Prompt(NamedTuple):
+    embeddings: Tensor  # [P, H]
+    positions: Tensor  # [P, 3]
+
+
+class PromptBatch(Denoiser):
+    """Prompts are padded on the left, so that nothing lies between prompt and response."""
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        head: Callable[[Tensor], Tensor],
+        prompts: Sequence[Prompt],
+        length: int,
+        *,
+        shifted: bool,
+    ) -> None:
+        self._decoder, self._head, self._length, self._shift = decoder, head, length, int(shifted)
+        embeddings, positions = ([getattr(prompt, name) for prompt in prompts] for name in Prompt._fields)
+        self._embeddings = pad_sequence(embeddings, batch_first=True, padding_side="left")
+        device = self._embeddings.device
+
+        before = pad_sequence(positions, batch_first=True, padding_side="left").to(device)
+        response = before.amax((1, 2), keepdim=True) + 1 + torch.arange(length, device=device)[:, None]
+        self._positions = torch.cat([before, response.expand(-1, -1, 3)], dim=1)
+
+        padding = [before.shape[1] - len(prompt.positions) for prompt in prompts]
+        columns = torch.arange(self._positions.shape[1], device=device)
+        self._visible = columns >= torch.tensor(padding, device=device)[:, None] if any(padding) else None
+
+        self._past: list[KeysAndValues] = []
+        self._last_cached = self._embeddings[:, :0]
+
+    def cache_prompts_alone(self) -> None:
+        """LaViDa's cache: the prompt never sees the response."""
+        self._cache(self._embeddings, kept=self._embeddings.shape[1])
+        if self._shift:
+            self.opening = self._last_cached[:, 0]
+
+    def cache_prompts_beside_masks(self, mask_id: int) -> None:
+        """Dimple's cache: the prompt sees a response of masks, and its last token stays for the shift."""
+        masks = self._positions.new_full((len(self._embeddings), self._length), mask_id)
+        whole = torch.cat([self._embeddings, self._decoder.embed_tokens(masks)], dim=1)
+        self._cache(whole, kept=self._embeddings.shape[1] - 1)
+
+    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
+        past = self._past
+        if len(rows) < len(self._embeddings):
+            past = [(keys[rows.to(keys.device)], values[rows.to(keys.device)]) for keys, values in past]
+        embeddings = torch.cat([self._embeddings[rows], self._decoder.embed_tokens(canvas)], dim=1)
+        visible = None if self._visible is None else self._visible[rows]
+        states = self._decoder(embeddings, self._positions[rows], visible, past)
+        states = torch.cat([self._last_cached[rows], states[:, -self._length - 1 :]], dim=1)
+        end = states.shape[1] - self._shift
+        return states[:, end - self._length : end]
+
+    def head(self, states: Tensor) -> Tensor:
+        return self._head(states)
+
+    def _cache(self, embeddings: Tensor, kept: int) -> None:
+        width = embeddings.shape[1]
+        visible = None if self._visible is None else self._visible[:, :width]
+        everything: list[KeysAndValues] = []
+        states = self._decoder(embeddings, self._positions[:, :width], visible, keep=everything)
+        self._past = [(keys[:, :, :kept], values[:, :, :kept]) for keys, values in everything]
+        self._last_cached = states[:, kept - 1 : kept].clone()
+        self._embeddings, self._positions = self._embeddings[:, kept:].clone(), self._positions[:, kept:]

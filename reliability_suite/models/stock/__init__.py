@@ -1,0 +1,1 @@
+"""Running the models that are built into transformers."""

@@ -1,0 +1,132 @@
+"""What the models that transformers runs share: strict loading, prompts, and one encoding per image."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
+from reliability_suite.models.base import Rendered
+from reliability_suite.models.chat import conversation
+from reliability_suite.models.control_tokens import ControlTokens
+from reliability_suite.models.stock.image_features import FeatureCache
+from reliability_suite.models.stock.network import load_network, unwrapped_network
+from reliability_suite.models.stock.processor import load_processor
+from reliability_suite.models.stored import StoredModel, check_context
+from reliability_suite.validation import suggestion
+
+
+@contextmanager
+def blaming_transformers(action: str) -> Iterator[None]:
+    try:
+        yield
+    except (ReliabilityError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # transformers has no error class of its own
+        raise ModelError(
+            f"transformers cannot {action}: {type(error).__name__}: {' '.join(str(error).split())}"
+        ) from error
+
+
+class StockModel(StoredModel):
+    def token_text(self, token_id: int) -> str:
+        return self.processor.tokenizer.decode([token_id])
+
+    def _implementation(self) -> object:
+        import transformers
+
+        # Image processors resize differently once torchvision is installed.
+        return transformers.__version__, transformers.utils.is_torchvision_available()
+
+    def _prepare(self) -> None:
+        from transformers import AutoConfig
+
+        with blaming_transformers(f"load {self.checkpoint.folder}"):
+            self.config = AutoConfig.from_pretrained(
+                self.checkpoint.config_file.parent, trust_remote_code=False
+            )
+            self.processor = self._load_processor()
+            tokenizer = self.processor.tokenizer
+            self._controls = ControlTokens(tokenizer)
+        tokenizer.padding_side = "right" if self.config.is_encoder_decoder else "left"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+
+        known = self.processor.image_processor.valid_kwargs.__annotations__
+        for name in self.options.processor:
+            if name not in known:
+                raise SettingsError(f"model.processor: unknown key {name!r}; {suggestion(name, known)}")
+        if self.options.system_prompt is not None and not self.processor.chat_template:
+            raise SettingsError(f"model.system_prompt is set, but {self.name} has no chat template")
+
+    def _load_processor(self) -> Any:
+        return load_processor(self.checkpoint, self.config)
+
+    def _load(self) -> None:
+        with blaming_transformers(f"load {self.checkpoint.folder}"):
+            live = self._live
+            self.network = (
+                load_network(self.checkpoint, self.options) if live is None else unwrapped_network(live)
+            )
+        ends = self.network.generation_config.eos_token_id
+        ends = ends if isinstance(ends, list) else [ends]
+        self.end_ids = sorted({*ends, self.processor.tokenizer.eos_token_id} - {None})
+        self._features = FeatureCache(self.network)
+
+    def render(self, image: Image.Image, prompt: str) -> Rendered:
+        with blaming_transformers(f"prepare a prompt for {self.name}"):
+            ids = self._processed([image], [prompt])["input_ids"][0].tolist()
+            template = self._templated("{prompt}")
+        image_id = getattr(self.config, "image_token_id", -1)
+        return Rendered(template, ids, ids.count(image_id), (image_id,))
+
+    def _encode(self, image: Image.Image) -> tuple[Image.Image, Any]:
+        if not self._features.available:
+            return image, None
+        self.image_encodings += 1
+        return image, self._features.encode(self._inputs([image], ["?"]))
+
+    def _generate(
+        self, images: Sequence[tuple[Image.Image, Any]], prompts: Sequence[str], **settings: Any
+    ) -> Tensor:
+        """The ids that `generate` adds to the prompts."""
+        pixels, features = zip(*images, strict=True)
+        self.image_encodings += not self._features.available
+        with blaming_transformers("run it"):
+            inputs = self._inputs(pixels, prompts)
+            width = inputs["input_ids"].shape[1]
+            context = getattr(self.config.get_text_config(), "max_position_embeddings", None)
+            check_context(width, settings["max_new_tokens"], context)
+            with self._features.supplying(features):
+                return self.network.generate(**inputs, **settings, return_dict_in_generate=False)[:, width:]
+
+    def _text(self, ids: list[int]) -> str:
+        return self.processor.tokenizer.decode(
+            ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+
+    def _inputs(self, images: Sequence[Image.Image], prompts: Sequence[str]) -> Mapping[str, Tensor]:
+        return self._processed(images, prompts).to(
+            self.network.device, dtype=getattr(torch, str(self.options.dtype))
+        )
+
+    def _processed(self, images: Sequence[Image.Image], prompts: Sequence[str]) -> Any:
+        texts = [self._templated(prompt) for prompt in prompts]
+        start = self.processor.tokenizer.bos_token
+        return self.processor(
+            text=texts,
+            images=[[image] for image in images] if self.processor.chat_template else list(images),
+            add_special_tokens=not (start and texts[0].startswith(start)),
+            padding=True,
+            return_tensors="pt",
+            **self.options.processor,
+        )
+
+    def _templated(self, prompt: str) -> str:
+        prompt, system = self._controls.escape(prompt), self.options.system_prompt
+        if not self.processor.chat_template:
+            return prompt
+        turns = conversation(prompt, system and self._controls.escape(system))
+        return self.processor.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)

@@ -1,0 +1,95 @@
+"""A transformers network, loaded as strictly as our own."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from reliability_suite.errors import ModelError
+from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+from reliability_suite.models.checkpoints.filling import check_fit, check_none_missing, left_over_error
+from reliability_suite.models.checkpoints.tensors import WRAPPERS
+from reliability_suite.models.checkpoints.weights import Weights
+from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.spreading import gpu_budget
+
+
+def load_network(checkpoint: Checkpoint, options: ModelOptions) -> Any:
+    from transformers import AutoModelForImageTextToText
+    from transformers.utils import logging
+
+    whole, *overlays = checkpoint.weight_folders
+    stored = Weights.of([whole])  # also names a damaged shard, which transformers would not
+    size = (
+        sum(entry.shape.numel() for entry in stored.entries.values())
+        * getattr(torch, str(options.dtype)).itemsize
+    )
+    budget = gpu_budget(str(options.device), size)
+
+    # disable=None draws the loading bar on a terminal only, and keeps it out of CI logs.
+    hook = logging.set_tqdm_hook(
+        lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": None, "leave": False})
+    )
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # its load report would repeat our error
+    try:
+        network, report = AutoModelForImageTextToText.from_pretrained(
+            whole.path,
+            config=_config(checkpoint, whole.path),
+            dtype=options.dtype,
+            device_map="balanced" if budget else options.device,
+            max_memory=budget,
+            key_mapping={rf"^(?:{WRAPPERS})+": "", r"\._orig_mod\.": "."},
+            trust_remote_code=False,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(verbosity)
+    if report["unexpected_keys"]:
+        raise left_over_error(report["unexpected_keys"], str(whole.path))
+    for key, found, expected in sorted(report["mismatched_keys"]):
+        raise ModelError(f"{whole.path}: {key} is {list(found)}, but config.json implies {list(expected)}")
+    check_none_missing(report["missing_keys"], str(whole.path))
+    if overlays:
+        _lay_over(network, Weights.of(overlays))
+    return network
+
+
+def unwrapped_network(live: nn.Module) -> Any:
+    """PEFT adapts a network in place, so the innermost that can generate is the whole model."""
+    from transformers import PreTrainedModel
+
+    for module in live.modules():
+        if isinstance(module, PreTrainedModel) and hasattr(module, "generate"):
+            return module
+    raise ModelError("the live model holds no transformers model that can generate")
+
+
+def _config(checkpoint: Checkpoint, folder: Any) -> Any:
+    from transformers import AutoConfig
+
+    own = folder if (folder / "config.json").is_file() else checkpoint.config_file.parent
+    return AutoConfig.from_pretrained(own, trust_remote_code=False)
+
+
+def _lay_over(network: Any, weights: Weights) -> None:
+    embedding = network.get_input_embeddings()
+    for name, module in network.named_modules():
+        if module is embedding and f"{name}.weight" in weights.entries:
+            network.resize_token_embeddings(weights.shape(f"{name}.weight")[0], mean_resizing=False)
+    check_fit(weights, {key: tensor.shape for key, tensor in network.state_dict().items()})
+
+    def replace(key: str, tensor: torch.Tensor) -> None:
+        # A new parameter, so that a weight tied to the old one stays as it was, as it does under PEFT.
+        owner, _, name = key.rpartition(".")
+        module = network.get_submodule(owner)
+        old = getattr(module, name)
+        new = weights.merged(key, tensor.to(old.device, copy=True)).to(old.dtype)
+        setattr(module, name, nn.Parameter(new) if isinstance(old, nn.Parameter) else new)
+
+    for key, tensor in weights.tensors(weights.entries):
+        replace(key, tensor)
+    for key in weights.adapted.keys() - weights.entries.keys():
+        replace(key, network.get_parameter(key))

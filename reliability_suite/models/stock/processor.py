@@ -1,0 +1,37 @@
+"""A transformers checkpoint's processor, with or without torchvision."""
+
+import inspect
+from typing import Any
+
+from reliability_suite.models.chat import TOKENIZER_FILES, processor_template
+from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+
+
+def load_processor(checkpoint: Checkpoint, config: Any) -> Any:
+    """A fine-tune's own tokenizer and template go before its base's."""
+    from transformers import PROCESSOR_MAPPING, AutoProcessor
+
+    folder = checkpoint.locate(*PROCESSOR_FILES).parent
+    stock = PROCESSOR_MAPPING.get(type(config), None)
+    video = inspect.signature(stock).parameters.get("video_processor") if stock else None
+    loader = without_video(stock) if video and video.default is None else AutoProcessor
+    processor = loader.from_pretrained(folder, trust_remote_code=False)
+    if checkpoint.locate(*TOKENIZER_FILES).parent != folder:
+        processor.tokenizer = load_tokenizer(checkpoint)
+    processor.chat_template = processor_template(checkpoint) or processor.chat_template
+    return processor
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(checkpoint.locate(*TOKENIZER_FILES).parent, trust_remote_code=False)
+
+
+def without_video(stock: Any) -> Any:
+    """The processor class, less the video half. That half alone needs torchvision, and we never use it."""
+    parts = [part for part in stock.get_attributes() if part != "video_processor"]
+    members = {"get_attributes": classmethod(lambda _: parts), "video_processor": None}
+    return type(stock.__name__, (stock,), members)

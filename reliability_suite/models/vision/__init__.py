@@ -1,0 +1,1 @@
+"""The front ends that turn an image into tokens."""

@@ -1,0 +1,83 @@
+"""SigLIP's vision tower as LLaVA uses it: every stored layer, and no final norm."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+VIEW_SIDE = 384
+PATCH_SIDE = 14
+PATCHES_PER_SIDE = VIEW_SIDE // PATCH_SIDE
+HEADS = 16
+_EPS = 1e-6
+
+
+class SiglipSizes(NamedTuple):
+    """No config has these; they are read off the weights."""
+
+    width: int
+    inner_width: int
+    layers: int
+
+
+def signed_pixels(image: Image.Image) -> Tensor:
+    """Channels first, from -1 to 1."""
+    return (torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255 - 0.5) / 0.5
+
+
+class SiglipAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = (
+            projection(x).unflatten(-1, (HEADS, -1)).transpose(1, 2)
+            for projection in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        return self.out_proj(
+            functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        )
+
+
+class SiglipLayer(nn.Module):
+    def __init__(self, sizes: SiglipSizes) -> None:
+        super().__init__()
+        self.layer_norm1, self.layer_norm2 = (nn.LayerNorm(sizes.width, eps=_EPS) for _ in range(2))
+        self.self_attn = SiglipAttention(sizes.width)
+        self.mlp = nn.ModuleDict(
+            {
+                "fc1": nn.Linear(sizes.width, sizes.inner_width),
+                "fc2": nn.Linear(sizes.inner_width, sizes.width),
+            }
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.self_attn(self.layer_norm1(x))
+        return x + self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.layer_norm2(x)), approximate="tanh"))
+
+
+class SiglipEmbeddings(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.patch_embedding = nn.Conv2d(3, width, PATCH_SIDE, stride=PATCH_SIDE)
+        self.position_embedding = nn.Embedding(PATCHES_PER_SIDE**2, width)
+
+    def forward(self, views: Tensor) -> Tensor:
+        return self.patch_embedding(views).flatten(2).transpose(1, 2) + self.position_embedding.weight
+
+
+class SiglipTower(nn.Module):
+    def __init__(self, sizes: SiglipSizes) -> None:
+        super().__init__()
+        self.embeddings = SiglipEmbeddings(sizes.width)
+        self.encoder = nn.ModuleDict(
+            {"layers": nn.Sequential(*(SiglipLayer(sizes) for _ in range(sizes.layers)))}
+        )
+
+    def forward(self, views: Tensor) -> Tensor:
+        """Features [V, 729, width] for views [V, 3, 384, 384]."""
+        return self.encoder["layers"](self.embeddings(views))
