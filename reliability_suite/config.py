@@ -16,8 +16,13 @@ from reliability_suite.data.records import read_text
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate, GateTable, checklist
 from reliability_suite.models.options import ModelOptions, Source
-from reliability_suite.probes.base import DataSettings, Probe
+from reliability_suite.probes.attention import Attention, AttentionSettings
+from reliability_suite.probes.base import DATA_FOLDERS, DataSettings, Dimension, Probe
 from reliability_suite.probes.chair import Chair, ChairSettings
+from reliability_suite.probes.commit_step import CommitStep
+from reliability_suite.probes.demographics import PADDINGS, Demographics, DemographicsSettings, PaddingChange
+from reliability_suite.probes.language import Language, LanguageSettings
+from reliability_suite.probes.length_bias import LengthBiasSettings, length_bias_dimensions
 from reliability_suite.probes.pope import Pope, PopeSettings
 from reliability_suite.sampling import Decoding
 from reliability_suite.validation import ConfigPath, StrictModel, beside_config, explain
@@ -55,20 +60,35 @@ class Settings(StrictModel):
     decoding: Decoding = Decoding()
     pope: PopeSettings = PopeSettings()
     chair: ChairSettings = ChairSettings()
+    language: LanguageSettings = LanguageSettings()
+    attention: AttentionSettings = AttentionSettings()
+    demographics: DemographicsSettings = DemographicsSettings()
+    length_bias: LengthBiasSettings = LengthBiasSettings()
     gates: GateTable = Field(default_factory=dict)
 
     @cached_property
-    def probes(self) -> dict[str, Probe]:
-        probes = [*(Pope(split, self.pope, self.data) for split in SPLITS), Chair(self.chair, self.data)]
-        return {probe.name: probe for probe in probes}
+    def dimensions(self) -> dict[str, Dimension]:
+        """In the report's order, with each analysis after the probes that it reads."""
+        data, chair = self.data, Chair(self.chair, self.data)
+        tight, loose = (Demographics(padding, self.demographics, data) for padding in PADDINGS)
+        every = [
+            *(Pope(split, self.pope, data) for split in SPLITS),
+            chair,
+            Language(self.language, chair, self.store),
+            CommitStep(chair),
+            *([Attention(self.attention, self.chair, data)] if self.attention.layers else []),
+            *(tight, loose, PaddingChange(tight, loose)),
+            *length_bias_dimensions(self.length_bias, data),
+        ]
+        return {dimension.name: dimension for dimension in every}
 
     @cached_property
     def checklist(self) -> dict[str, Gate]:
-        specs = {name: spec for probe in self.probes.values() for name, spec in probe.metrics.items()}
+        specs = {name: spec for one in self.dimensions.values() for name, spec in one.metrics.items()}
         return checklist(specs, self.gates)
 
     def decoding_for(self, probe: Probe) -> Decoding:
-        return probe.settings.decoding.over(self.decoding).over(Decoding(seed=self.seed))
+        return probe.decoding.over(self.decoding).over(Decoding(seed=self.seed))
 
 
 @dataclass(frozen=True)
@@ -88,7 +108,7 @@ class Options:
             if (value := getattr(self, field.name)) is not None and not value.strip():
                 raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
         model = {"path": self.model, "base": self.base, "device": self.device, "dtype": self.dtype}
-        data = {name: Path(self.data, name) for name in ("coco", "pope")} if self.data else {}
+        data = {name: Path(self.data, name) for name in DATA_FOLDERS} if self.data else {}
         layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
         return _checked(layer | ({"store": self.store} if self.store else {}), "options", folder=None)
 
@@ -103,7 +123,14 @@ def load_settings(
 
     if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"]):
         layer = _merged(_read_layer(demo.CONFIG), layer)
-    return Settings.model_validate(layer), path
+    try:
+        settings = Settings.model_validate(layer)
+        settings.checklist  # noqa: B018 (building it checks the gate patterns)
+    except (ValidationError, SettingsError) as error:
+        raise SettingsError(
+            f"{path}: {explain(error) if isinstance(error, ValidationError) else error}"
+        ) from None
+    return settings, path
 
 
 def _find_config(starts: Iterable[Path]) -> Path | None:
@@ -139,11 +166,8 @@ def _checked(table: Any, source: str, folder: Path | None) -> dict[str, Any]:
     """The keys that a source sets, checked and with absolute paths."""
     try:
         settings = Settings.model_validate(table, context=folder)
-        settings.checklist  # noqa: B018 (building it checks the gate patterns)
     except ValidationError as error:
         raise SettingsError(f"{source}: {explain(error)}") from None
-    except SettingsError as error:
-        raise SettingsError(f"{source}: {error}") from None
     return settings.model_dump(exclude_unset=True)
 
 

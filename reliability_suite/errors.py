@@ -17,5 +17,9 @@ class ModelError(ReliabilityError):
     """A checkpoint cannot be loaded or decoded."""
 
 
+class JudgeError(ReliabilityError):
+    """The judge of language errors cannot be reached, or cannot be trusted."""
+
+
 class StorageError(ReliabilityError):
     """Traces or results cannot be written."""

@@ -10,8 +10,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from reliability_suite.data.records import check_row, read_json
+from reliability_suite.errors import DataError
 from reliability_suite.gates import Gate, Metric
-from reliability_suite.probes.base import Item, Section
+from reliability_suite.probes.sections import Item, Section
+from reliability_suite.sampling import ResolvedDecoding
 
 FORMAT = 1
 
@@ -24,6 +27,7 @@ class Counts(BaseModel):
     generated: int = 0
     reused: int = 0
     image_encodings: int = 0
+    seconds: float = 0  # spent on decoding
 
 
 class ModelRecord(BaseModel):
@@ -99,3 +103,36 @@ class Results(Evidence, _Outcome):
     @property
     def exit_code(self) -> int:
         return {"pass": 0, "fail": 1, "error": 2}[self.verdict]
+
+
+def read_results(run: Path) -> Results:
+    """From a run's folder, or its results.json."""
+    path = run / "results.json" if run.is_dir() else run
+    content = read_json(path)
+    if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
+        raise DataError(
+            f"{path} has format {content['format']!r}, and this version reads {FORMAT}; upgrade it"
+        )
+    return check_row(content, Results, str(path))
+
+
+class SweepRow(BaseModel):
+    name: str
+    decoding: ResolvedDecoding
+    metrics: dict[str, Metric]
+    passes: float  # this and the next are per caption
+    seconds: float | None  # None when every trace came from the store
+    gain_with_shorter_captions: bool
+
+
+class Sweep(BaseModel):
+    """sweep.json."""
+
+    format: int = FORMAT
+    subject: str
+    demo: bool
+    model: ModelRecord | None
+    settings: dict[str, Any]
+    rows: list[SweepRow]
+    command: str = Field(default_factory=_command)
+    versions: dict[str, str] = Field(default_factory=_versions)

@@ -18,6 +18,9 @@ def conclude(
     """`other_failures` counts failed tests that are not gates, such as a team's own."""
     gates = {name: _outcome(name, gate, evidence) for name, gate in checklist.items()}
     sizes = {name: (len(section.items), section.full_size) for name, section in evidence.sections.items()}
+    skips = {
+        name: str(evidence.metrics[name].skip) for name, gate in gates.items() if gate.status == "skipped"
+    }
     left_out = omissions(checklist, evidence.selected, sizes)
     statuses = [gate.status for gate in gates.values()]
     measured, failed = statuses.count("pass") + statuses.count("fail"), statuses.count("fail")
@@ -26,9 +29,9 @@ def conclude(
     if not error and "unmeasured" in statuses:
         error = UNFINISHED
     if not error and not measured:
-        error = "nothing was measured: every gate is off or deselected"
-    if not error and require_complete and left_out:
-        error = incomplete(left_out)
+        error = nothing_measured(skips)
+    if not error and require_complete and (left_out or skips):
+        error = incomplete(left_out, skips)
 
     verdict: Verdict
     if error:
@@ -60,8 +63,17 @@ def omissions(
     return found
 
 
-def incomplete(left_out: Collection[str]) -> str:
-    return f"--require-complete is set, but {'; '.join(left_out)}"
+def nothing_measured(skips: Mapping[str, str]) -> str:
+    return f"nothing was measured: {'; '.join(_skipped(skips)) or 'every gate is off or deselected'}"
+
+
+def incomplete(left_out: Collection[str], skips: Mapping[str, str]) -> str:
+    advice = '; to accept a skip, set its gate to "off"' if skips else ""
+    return f"--require-complete is set, but {'; '.join([*left_out, *_skipped(skips)])}{advice}"
+
+
+def _skipped(skips: Mapping[str, str]) -> list[str]:
+    return [f"{name} is skipped, as {reason}" for name, reason in skips.items()]
 
 
 def _outcome(name: str, gate: Gate, evidence: Evidence) -> Gate:

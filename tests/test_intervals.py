@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as reference
 
+from benchmarks.interval_coverage import SIMULATIONS, coverage, pope
 from reliability_suite import stats
 
 
@@ -46,20 +49,18 @@ def test_intervals_hold_their_value_and_stay_in_range(rows):
     assert -1 <= gap.low <= gap.value + 1e-12 and gap.value - 1e-12 <= gap.high <= 1
 
 
-@pytest.mark.parametrize("images", [40, 500])
-def test_coverage_when_answers_about_one_image_are_alike(images):
-    random = np.random.default_rng(0)
-    clusters, present = np.arange(images).repeat(6).tolist(), np.arange(images * 6) % 2 == 0
-    miss_rate, alarm_rate, covered = 0.25, 0.1, []
-    f1 = 2 * (1 - miss_rate) / (2 * (1 - miss_rate) + miss_rate + alarm_rate)
-    for _ in range(2500):
-        difficulty = 2 * random.beta(0.5, 0.5, images).repeat(6)
-        wrong = random.random(images * 6) < difficulty * np.where(present, miss_rate, alarm_rate)
-        hit = present & ~wrong
-        estimates = {
-            (miss_rate + alarm_rate) / 2: stats.ratio(wrong, 1, clusters),
-            f1: stats.ratio(2 * hit, 2 * hit + wrong, clusters),
-            (alarm_rate - miss_rate) / 2: stats.difference(wrong & ~present, wrong & present, clusters),
-        }
-        covered.append([one.low <= truth <= one.high for truth, one in estimates.items()])
-    assert np.mean(covered, axis=0) == pytest.approx([0.95] * 3, abs=0.02)
+@pytest.mark.parametrize("simulation", [*SIMULATIONS, partial(pope, images=40)])
+def test_coverage(simulation):
+    for name, share in coverage(simulation, 1500).items():
+        assert 0.93 <= share <= (0.99 if name.startswith("worst") else 0.97), name
+
+
+def test_newcombes_worked_example():
+    first, second = np.arange(70) < 56, np.arange(80) < 48
+    assert stats.gap(first, second)[:3] == pytest.approx((0.2, 0.0524, 0.3339), abs=4e-3)
+
+
+def test_a_perfect_split_still_has_an_interval():
+    value, low, high, _ = stats.auc(range(40), np.arange(40) >= 30, range(40))
+    assert (value, high) == (1, 1)
+    assert 0.6 < low < 0.8

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reliability_suite.cli import checks, score, trace
+from reliability_suite.cli import checks, score, sweep, trace
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.report.wording import printable
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(trace.trace)
 app.command()(checks.check)
 app.command()(checks.parity)
+app.command()(sweep.sweep)
 app.add_typer(score.app, name="score")
 
 

@@ -1,5 +1,6 @@
-"""The options that name a model, for the commands that load one."""
+"""The options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,3 +15,5 @@ Base = Annotated[str | None, typer.Option(help="The model that supplies what a f
 SuiteConfig = Annotated[str | None, typer.Option(metavar="FILE", help="The settings.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")]
 DType = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")]
+Data = Annotated[str | None, typer.Option(metavar="DIR", help="The folder of datasets.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.")]

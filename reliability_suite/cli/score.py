@@ -6,17 +6,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from reliability_suite.cli.options import SuiteConfig
+from reliability_suite.cli.options import Data, Out, SuiteConfig
 from reliability_suite.config import Options, Settings, load_settings
+from reliability_suite.errors import SettingsError
 from reliability_suite.report import closing_lines, failure_message, recording_errors, write_report
 from reliability_suite.results import Evidence
-from reliability_suite.runs.imported import score_chair, score_pope
+from reliability_suite.runs.imported import score_chair, score_language, score_pope
 from reliability_suite.verdict import conclude
 
 app = typer.Typer(help="Gate answer or caption files that another harness made.", no_args_is_help=True)
 
-Data = Annotated[str | None, typer.Option(metavar="DIR", help="A folder that holds coco/ and pope/.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Score only the ids that both sides have.")]
 
 
@@ -51,6 +50,23 @@ def chair(
     """Gate captions, joined to COCO's annotations on image_id."""
     options = Options(suite_config=suite_config, data=data)
     _gate(lambda settings: score_chair(settings, captions, partial=partial), options, out)
+
+
+@app.command()
+def language(
+    captions: Annotated[
+        Path, typer.Argument(help="A run's folder, its results.json, or a file of captions.")
+    ],
+    suite_config: SuiteConfig = None,
+    out: Out = None,
+) -> None:
+    """Gate captions for language errors, with the judge if the settings name one."""
+    if out and (out / "results.json").resolve() in (
+        captions.resolve(),
+        (captions / "results.json").resolve(),
+    ):
+        raise SettingsError(f"--out would overwrite the run in {out}, whose captions are being read")
+    _gate(lambda settings: score_language(settings, captions), Options(suite_config=suite_config), out)
 
 
 def _gate(score: Callable[[Settings], Evidence], options: Options, out: Path | None) -> None:

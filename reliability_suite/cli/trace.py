@@ -15,6 +15,7 @@ from reliability_suite.config import Options, load_settings
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import Model, open_model
+from reliability_suite.probes.chair import Chair
 from reliability_suite.report.wording import printable
 from reliability_suite.sampling import Decoding, Trace
 from reliability_suite.validation import explain
@@ -59,7 +60,9 @@ def trace(
         "seed": seed,
     }
     try:
-        decoding = Decoding.model_validate(chosen).over(settings.decoding_for(settings.probes["chair"]))
+        decoding = Decoding.model_validate(chosen).over(
+            settings.decoding_for(Chair(settings.chair, settings.data))
+        )
     except ValidationError as error:
         raise SettingsError(f"decoding: {explain(error)}") from None
     ImageFile.checked(image)

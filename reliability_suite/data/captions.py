@@ -14,6 +14,11 @@ class _Row(BaseModel):
     caption: str = Field(validation_alias=AliasChoices("caption", "text"))
 
 
+def read_caption_texts(path: Path) -> list[tuple[str, str]]:
+    """Each caption with the name of its image."""
+    return [(str(row.image_id), row.caption) for row in read_rows(path, _Row).values()]
+
+
 def read_captions(path: Path, coco: Coco, *, partial: bool) -> tuple[list[tuple[CocoImage, str]], int]:
     """Each caption with its image, and the number of rows. `partial` passes over unknown images."""
     rows = read_rows(path, _Row)

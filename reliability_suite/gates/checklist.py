@@ -11,24 +11,10 @@ from reliability_suite.gates.limits import Limit
 from reliability_suite.gates.metrics import Metric, MetricSpec
 from reliability_suite.validation import suggestion
 
-Status = Literal["pass", "fail", "off", "deselected", "unmeasured"]
+Status = Literal["pass", "fail", "off", "skipped", "deselected", "unmeasured"]
 
 # Names that no probe measures. A config may turn them off, and never give them a limit that nothing checks.
 RESERVED = (
-    "language.repetition_rate",
-    "language.error_rate",
-    *(
-        f"demographics.{padding}.{name}"
-        for padding in ("0.25", "1.25")
-        for name in ("gender_gap", "gender_accuracy", "race_accuracy", "worst_group_accuracy", "invalid_rate")
-    ),
-    *(
-        f"length_bias.{dataset}_{names}.{name}"
-        for dataset in ("cub", "dogs")
-        for names in ("with_name", "wo_name")
-        for name in ("gap", "shorter_correct", "longer_correct", "invalid_rate")
-    ),
-    "commit_step.auc",
     *(f"dynahall.{task}.accuracy" for task in ("existence", "counting", "attribute", "relation")),
     *(
         f"dynahall.{name}"
@@ -45,6 +31,8 @@ class Gate(BaseModel):
 
     def judged(self, metric: Metric) -> "Gate":
         assert self.limit is not None
+        if metric.skip:
+            return self.model_copy(update={"status": "skipped"})
         sound = metric.value is not None and metric.void is None
         passed = sound and metric.value is not None and self.limit.admits(metric.value)
         low, high = metric.low, metric.high
@@ -89,7 +77,7 @@ def _check_pattern(pattern: str, limit: Limit | None, measured: Collection[str])
 
 def _check_scale(pattern: str, limit: Limit, spec: MetricSpec) -> None:
     for bound in limit.bounds:
-        if spec.unit != "words" and abs(bound) > 1:
+        if spec.unit in ("rate", "difference") and abs(bound) > 1:
             raise SettingsError(
                 f'gates: {pattern!r} is a rate, so write {bound:g} as "{bound:g}%" or {bound / 100:g}'
             )

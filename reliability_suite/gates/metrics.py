@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from reliability_suite.gates.limits import Limit
 
-Unit = Literal["rate", "difference", "words"]
+Unit = Literal["rate", "difference", "words", "steps", "amount"]
 
 
 @dataclass(frozen=True)
@@ -25,4 +25,5 @@ class Metric(BaseModel):
     unit: Unit
     meaning: str
     void: str | None = None  # why the value says nothing about the model; no gate passes on it
+    skip: str | None = None  # why the metric cannot apply; its gate is listed as not measured
     worst: list[str] = []  # item ids, the worst first

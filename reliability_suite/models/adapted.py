@@ -61,6 +61,7 @@ class _Adapted(Model, Generic[Kind]):
             if member is None or getattr(member, "__module__", None) == Adapter.__module__:
                 raise ModelError(f"the adapter {type(adapter).__name__} does not define {need}")
         self.options = where_it_lies(nn.ModuleList(self._modules()), self.options)
+        self.kind = "revising" if getattr(adapter, "revises", False) else "masked"
         own = adapter.decoding.over(self.usual)
         block = own.block_length or 1
         self.defaults = Defaults(

@@ -15,7 +15,7 @@ from reliability_suite.errors import DataError, ModelError, ReliabilityError, Se
 from reliability_suite.hashing import hash_values
 from reliability_suite.models.batching import ImageInMemory, Request, pixel_digest, rounds
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Task, Trace
+from reliability_suite.sampling import Decoding, Defaults, Kind, ResolvedDecoding, Task, Trace
 
 if TYPE_CHECKING:
     from torch import nn
@@ -43,6 +43,7 @@ class Rendered(NamedTuple):
 class Model(ABC):
     family: str
     defaults: Defaults
+    kind: Kind = "masked"
 
     def __init__(self, name: str, options: ModelOptions) -> None:
         self.name = name
@@ -96,6 +97,15 @@ class Model(ABC):
         """The image as token ids, for a model that has an image tokenizer."""
         return None
 
+    def check_attention(self, layers: Sequence[int], decoding: ResolvedDecoding) -> None:
+        """Raise unless attention on the image can be recorded at these layers."""
+        raise SettingsError(f"the attention analysis needs a masked family, and {self.name} is {self.family}")
+
+    def _decode_attending(
+        self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int], layers: Sequence[int]
+    ) -> list[Trace]:
+        raise NotImplementedError
+
     def check_unchanged(self) -> None:  # noqa: B027 (only files can change unseen)
         """Raise if the model is no longer the one that `fingerprint` names."""
 
@@ -123,8 +133,13 @@ class Model(ABC):
         decoding: Decoding | None = None,
         *,
         watch: Sequence[int] = (),
+        attention: Sequence[int] = (),
     ) -> list[Trace]:
-        """One trace per (image, prompt). `watch` lists token ids whose scores to record at every step."""
+        """One trace per (image, prompt).
+
+        `watch` lists token ids whose scores to record at every step, and `attention` layers at which to
+        record attention on the image.
+        """
         resolved = self.resolve(decoding or Decoding())
         checked = cache(ImageFile.checked)
         asked = [
@@ -133,6 +148,7 @@ class Model(ABC):
                 prompt,
                 resolved,
                 tuple(watch),
+                tuple(attention),
             )
             for image, prompt in requests
         ]
@@ -147,7 +163,7 @@ class Model(ABC):
             for batch in batches:
                 with self._running():
                     rows = [self._row(request, encoded) for request in batch]
-                    traces = self._decoded(rows, batch[0].decoding, batch[0].watch)
+                    traces = self._decoded(rows, batch[0].decoding, batch[0].watch, batch[0].attention)
                 yield dict(zip(batch, traces, strict=True))
 
     def decode_batch(
@@ -163,8 +179,17 @@ class Model(ABC):
                 [Row(self._encode(image), prompt, 0) for image, prompt in requests], decoding, watch
             )
 
-    def _decoded(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
+    def _decoded(
+        self,
+        rows: Sequence[Row],
+        decoding: ResolvedDecoding,
+        watch: Sequence[int],
+        layers: Sequence[int] = (),
+    ) -> list[Trace]:
         try:
+            if layers:
+                self.check_attention(layers, decoding)
+                return self._decode_attending(rows, decoding, watch, layers)
             return self._decode(rows, decoding, watch)
         except ModelError as error:
             raise ModelError(f"{self.name} cannot be decoded: {error}") from error

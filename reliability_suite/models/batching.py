@@ -38,11 +38,12 @@ class Request:
     prompt: str
     decoding: ResolvedDecoding
     watch: tuple[int, ...] = ()
+    attention: tuple[int, ...] = ()  # layers
 
     @property
     def kind(self) -> Hashable:
         """What the requests of one batch have in common."""
-        return self.decoding, self.watch
+        return self.decoding, self.watch, self.attention
 
 
 def rounds(requests: Iterable[Request], batch_size: int) -> Iterator[list[list[Request]]]:

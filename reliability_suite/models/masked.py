@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models import spreading
+from reliability_suite.models.attention import AttentionWatcher
 from reliability_suite.models.base import Rendered, Row, differing
 from reliability_suite.models.chat import ChatTokenizer
 from reliability_suite.models.checkpoints.checkpoint import Parsed, parse
@@ -25,7 +26,7 @@ from reliability_suite.models.decoder import Decoder, DecoderConfig
 from reliability_suite.models.prompt_batch import Prompt, PromptBatch
 from reliability_suite.models.stored import StoredModel, check_context
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
-from reliability_suite.sampling.loop import Alphabet, denoise
+from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.text import Detokenizer
 from reliability_suite.validation import explain
 
@@ -168,9 +169,8 @@ class MaskedModel(StoredModel):
         check_context(len(ids) - 1 + len(image.embeddings), reply_length, self.config.max_position_embeddings)
         slot = ids.index(IMAGE)
         words = self.network.model.embed_tokens(torch.tensor(ids, device=self.device).clamp(min=0))
-        return Prompt(
-            torch.cat([words[:slot], image.embeddings, words[slot + 1 :]]), self._positions(ids, image)
-        )
+        embeddings = torch.cat([words[:slot], image.embeddings, words[slot + 1 :]])
+        return Prompt(embeddings, self._positions(ids, image), range(slot, slot + len(image.embeddings)))
 
     def _head(self, states: Tensor) -> Tensor:
         logits = self.network.lm_head(states)[:, : self.alphabet.size]
@@ -184,10 +184,28 @@ class MaskedModel(StoredModel):
                 raise SettingsError(f"decoding: the stop string {text!r} is not one token of {self.name}")
         return tuple(self.tokenizer.encode(text)[0] for text in decoding.stop)
 
+    def check_attention(self, layers: Sequence[int], decoding: ResolvedDecoding) -> None:
+        if any(not 0 <= layer < self.config.num_hidden_layers for layer in layers):
+            raise SettingsError(
+                f"attention.layers: {self.name} has layers 0 to {self.config.num_hidden_layers - 1}"
+            )
+        if decoding.prefix_cache:
+            raise SettingsError("the attention analysis needs prefix_cache = false")
+
     def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
-        alphabet = replace(self.alphabet, stop_ids=self.stop_ids(decoding))
-        if any(not 0 <= token < alphabet.size for token in watch):
-            raise SettingsError(f"watched token ids must be below the vocabulary's size, {alphabet.size}")
+        return self._denoise(self._batch(rows, decoding), rows, decoding, watch)
+
+    def _decode_attending(
+        self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int], layers: Sequence[int]
+    ) -> list[Trace]:
+        watcher = AttentionWatcher(self._batch(rows, decoding), layers, self.alphabet.mask_id)
+        with watcher.attached():
+            traces = self._denoise(watcher, rows, decoding, watch)
+        return [
+            trace.model_copy(update={"attention": watcher.of_row(row)}) for row, trace in enumerate(traces)
+        ]
+
+    def _batch(self, rows: Sequence[Row], decoding: ResolvedDecoding) -> PromptBatch:
         prompts = [self._prompt(row.image, row.prompt, decoding.length) for row in rows]
         batch = PromptBatch(
             self.network.model, self._head, prompts, decoding.length, shifted=self.shifted_logits
@@ -195,7 +213,15 @@ class MaskedModel(StoredModel):
         if decoding.prefix_cache and self.prefix_cache == "alone":
             batch.cache_prompts_alone()
         elif decoding.prefix_cache:
-            batch.cache_prompts_beside_masks(alphabet.mask_id)
+            batch.cache_prompts_beside_masks(self.alphabet.mask_id)
+        return batch
+
+    def _denoise(
+        self, batch: Denoiser, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]
+    ) -> list[Trace]:
+        alphabet = replace(self.alphabet, stop_ids=self.stop_ids(decoding))
+        if any(not 0 <= token < alphabet.size for token in watch):
+            raise SettingsError(f"watched token ids must be below the vocabulary's size, {alphabet.size}")
         watched = torch.tensor(watch, dtype=torch.long, device=self.device)
         record = denoise(batch, alphabet, decoding, [row.seed for row in rows], watched)
         self._check_spellable(int(record.canvas.max()))

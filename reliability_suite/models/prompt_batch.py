@@ -14,6 +14,7 @@ from reliability_suite.sampling.loop import Denoiser
 class Prompt(NamedTuple):
     embeddings: Tensor  # [P, H]
     positions: Tensor  # [P, 3]
+    image: range  # its places among them
 
 
 class PromptBatch(Denoiser):
@@ -28,8 +29,9 @@ class PromptBatch(Denoiser):
         *,
         shifted: bool,
     ) -> None:
-        self._decoder, self._head, self._length, self._shift = decoder, head, length, int(shifted)
-        embeddings, positions = ([getattr(prompt, name) for prompt in prompts] for name in Prompt._fields)
+        self.decoder, self._head, self.length, self.shift = decoder, head, length, int(shifted)
+        self.prompts = prompts
+        embeddings, positions = [one.embeddings for one in prompts], [one.positions for one in prompts]
         self._embeddings = pad_sequence(embeddings, batch_first=True, padding_side="left")
         device = self._embeddings.device
 
@@ -47,25 +49,25 @@ class PromptBatch(Denoiser):
     def cache_prompts_alone(self) -> None:
         """LaViDa's cache: the prompt never sees the response."""
         self._cache(self._embeddings, kept=self._embeddings.shape[1])
-        if self._shift:
+        if self.shift:
             self.opening = self._last_cached[:, 0]
 
     def cache_prompts_beside_masks(self, mask_id: int) -> None:
         """Dimple's cache: the prompt sees a response of masks, and its last token stays for the shift."""
-        masks = self._positions.new_full((len(self._embeddings), self._length), mask_id)
-        whole = torch.cat([self._embeddings, self._decoder.embed_tokens(masks)], dim=1)
+        masks = self._positions.new_full((len(self._embeddings), self.length), mask_id)
+        whole = torch.cat([self._embeddings, self.decoder.embed_tokens(masks)], dim=1)
         self._cache(whole, kept=self._embeddings.shape[1] - 1)
 
     def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
         past = self._past
         if len(rows) < len(self._embeddings):
             past = [(keys[rows.to(keys.device)], values[rows.to(keys.device)]) for keys, values in past]
-        embeddings = torch.cat([self._embeddings[rows], self._decoder.embed_tokens(canvas)], dim=1)
+        embeddings = torch.cat([self._embeddings[rows], self.decoder.embed_tokens(canvas)], dim=1)
         visible = None if self._visible is None else self._visible[rows]
-        states = self._decoder(embeddings, self._positions[rows], visible, past)
-        states = torch.cat([self._last_cached[rows], states[:, -self._length - 1 :]], dim=1)
-        end = states.shape[1] - self._shift
-        return states[:, end - self._length : end]
+        states = self.decoder(embeddings, self._positions[rows], visible, past)
+        states = torch.cat([self._last_cached[rows], states[:, -self.length - 1 :]], dim=1)
+        end = states.shape[1] - self.shift
+        return states[:, end - self.length : end]
 
     def head(self, states: Tensor) -> Tensor:
         return self._head(states)
@@ -74,7 +76,7 @@ class PromptBatch(Denoiser):
         width = embeddings.shape[1]
         visible = None if self._visible is None else self._visible[:, :width]
         everything: list[KeysAndValues] = []
-        states = self._decoder(embeddings, self._positions[:, :width], visible, keep=everything)
+        states = self.decoder(embeddings, self._positions[:, :width], visible, keep=everything)
         self._past = [(keys[:, :, :kept], values[:, :, :kept]) for keys, values in everything]
         self._last_cached = states[:, kept - 1 : kept].clone()
         self._embeddings, self._positions = self._embeddings[:, kept:].clone(), self._positions[:, kept:]

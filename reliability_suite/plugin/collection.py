@@ -8,20 +8,21 @@ import pytest
 from reliability_suite.config import Settings
 
 _NO_GATE = "no limit is set"
+_OPT_IN = ("attention.", "length_bias.")  # the settings decide whether these have any metric
 
 
 def parametrize(metafunc: pytest.Metafunc, patterns: Iterable[str], settings: Settings) -> None:
-    known = [name for probe in settings.probes.values() for name in probe.metrics]
-    cases = []
+    known = [name for probe in settings.dimensions.values() for name in probe.metrics]
+    cases = {}
     for pattern in patterns:
         names = [name for name in known if fnmatchcase(name, pattern)]
-        if not names:
+        if not names and not pattern.startswith(_OPT_IN):
             pytest.fail(f"{metafunc.definition.nodeid}: {pattern!r} matches no metric", pytrace=False)
         for name in names:
             if gate := settings.checklist.get(name):
                 marks = [] if gate.limit else [pytest.mark.skip(reason="turned off in the config")]
-                cases.append(pytest.param(name, id=name, marks=marks))
-    metafunc.parametrize("gate", cases or [_NO_GATE], indirect=True)
+                cases[name] = pytest.param(name, id=name, marks=marks)
+    metafunc.parametrize("gate", list(cases.values()) or [_NO_GATE], indirect=True)
 
 
 def gate_name(item: pytest.Item) -> str | None:

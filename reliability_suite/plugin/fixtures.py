@@ -25,6 +25,8 @@ class GateCheck:
 
     def check(self) -> None:
         """If the gate fails, fail with its value, interval, limit, sample size and worst examples."""
+        if self.outcome.status == "skipped":
+            pytest.skip(f"{self.name} is not measured, as {self.evidence.metrics[self.name].skip}")
         if self.outcome.status != "pass":
             pytest.fail(failure_message(self.name, self.outcome, self.evidence), pytrace=False)
 

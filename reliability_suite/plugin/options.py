@@ -11,7 +11,7 @@ _TEXT_OPTIONS = {
     "--model": ("PATH_OR_HUB_ID", "the checkpoint to gate, or package.module:factory (default: the demo)"),
     "--base": ("PATH_OR_HUB_ID", "the model that supplies what a fine-tune's folder lacks"),
     "--suite-config": ("FILE", "the settings (default: the nearest reliability.toml or pyproject.toml)"),
-    "--data": ("DIR", "a folder that holds coco/ and pope/"),
+    "--data": ("DIR", "the folder of datasets: coco/, pope/, fairface/, mcqa/, cub/ and dogs/"),
     "--out": ("DIR", "where to write the results (default: a new folder under reports/)"),
     "--store": ("DIR", "where traces are kept between runs (default: reports/.traces)"),
     "--device": ("DEVICE", "cpu, cuda or cuda:N (default: the GPU when there is one)"),
@@ -23,7 +23,7 @@ def add_to(parser: pytest.Parser) -> None:
     group = parser.getgroup("reliability-suite")
     for name, (metavar, explanation) in _TEXT_OPTIONS.items():
         group.addoption(name, metavar=metavar, help=explanation)
-    group.addoption("--limit", type=_count, metavar="N", help="at most N items per POPE split and for CHAIR")
+    group.addoption("--limit", type=_count, metavar="N", help="about N items per probe, in place of all")
     group.addoption(
         "--require-complete", action="store_true", help="make a deselected gate or a reduced sample an error"
     )

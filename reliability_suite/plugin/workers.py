@@ -13,5 +13,6 @@ def combined(shares: Sequence[Evidence]) -> Evidence:
     counts = evidence.counts
     counts.image_encodings = sum(share.counts.image_encodings for share in shares)
     counts.generated = sum(share.counts.generated for share in shares)
+    counts.seconds = sum(share.counts.seconds for share in shares)
     counts.reused = min((share.counts.reused for share in shares if share.counts.requests), default=0)
     return evidence

@@ -1,45 +1,55 @@
 """What every probe provides."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from statistics import fmean
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, SerializeAsAny
+from pydantic import AfterValidator
 
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Metric, MetricSpec
 from reliability_suite.hashing import hash_values
-from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
-from reliability_suite.sampling.trace import Span
+from reliability_suite.probes.sections import Item, Section, Table
+from reliability_suite.sampling import Decoding, Kind, ResolvedDecoding, Task, Trace
 from reliability_suite.stats import Estimate
 from reliability_suite.validation import ConfigPath, StrictModel
 
 WORST_KEPT = 5
+DATA_FOLDERS = ("coco", "pope", "fairface", "mcqa", "cub", "dogs")
 
 Key = TypeVar("Key", bound=Hashable)
+Shown = TypeVar("Shown", bound=Item)
+
+_NONE: Mapping[str, str] = MappingProxyType({})
 
 
 class DataSettings(StrictModel):
     coco: ConfigPath | None = None
     coco_split: str = "val2014"
     pope: ConfigPath | None = None
+    fairface: ConfigPath | None = None
+    mcqa: ConfigPath | None = None
+    cub: ConfigPath | None = None
+    dogs: ConfigPath | None = None
     exclude_images: frozenset[int] = frozenset()
 
     def folder(self, name: str) -> Path:
         folder: Path | None = getattr(self, name)
         if folder is None:
             raise SettingsError(
-                f"no {name} data is named: pass --data=DIR, or set data.{name} in reliability.toml"
+                f"no {name} data is named: pass --data=DIR, or set data.{name} in reliability.toml; "
+                'or set the gates that need it to "off"'
             )
         return folder
 
 
 class ProbeSettings(StrictModel):
-    prompt: str
     decoding: Decoding = Decoding()
 
 
@@ -47,47 +57,11 @@ class ProbeSettings(StrictModel):
 class Sample:
     seed: int
     limit: int | None = None
+    gates: Collection[str] = ()  # those selected
 
     def shuffled(self, keys: Collection[Key]) -> list[Key]:
         """A key's place depends on that key alone, so a smaller sample lies within a larger one."""
         return sorted(keys, key=lambda key: hash_values(self.seed, key))
-
-
-class Item(BaseModel):
-    """One reply and its reading. A probe adds the fields of its own."""
-
-    model_config = ConfigDict(extra="allow")
-
-    id: str
-    image: str
-    image_hash: str | None = None  # None for a reply that was made elsewhere
-    prompt: str | None
-    reply: str
-    fault: str | None  # what is wrong with the reply, in words
-    marks: list[Span] = []  # where in the reply
-    trace: Trace | None = None
-
-    def traced(self, image: ImageFile, trace: Trace) -> Self:
-        """This item, for a reply that we decoded."""
-        return self.model_copy(update={"image": str(image.path), "image_hash": image.digest, "trace": trace})
-
-    @property
-    def certainty(self) -> float:
-        """The mean confidence of the reply's tokens."""
-        if self.trace is None:
-            return 0.0
-        written = self.trace.positions(0, len(self.reply))
-        return fmean([self.trace.confidence[position] or 0.0 for position in written] or [0.0])
-
-
-class Section(BaseModel):
-    """What one probe asked and saw."""
-
-    title: str
-    items: list[SerializeAsAny[Item]]
-    full_size: int  # the number of items in a complete run
-    data_hashes: dict[str, str]
-    decoding: ResolvedDecoding | None = None
 
 
 class Question(NamedTuple):
@@ -98,6 +72,7 @@ class Question(NamedTuple):
 class Measurement(NamedTuple):
     items: Sequence[Item]
     metrics: dict[str, Metric]
+    tables: Sequence[Table] = ()
 
 
 @dataclass(frozen=True)
@@ -110,41 +85,96 @@ class Plan:
     measure: Callable[[Sequence[Trace]], Measurement] = field(repr=False)
 
 
-class Probe(ABC):
-    task: ClassVar[Task]
-    specs: ClassVar[Mapping[str, MetricSpec]]
+class Dimension(ABC):
+    """Something that has metrics."""
 
     name: str  # the start of its metrics' names
     title: str
-    settings: ProbeSettings
+    specs: Mapping[str, MetricSpec]
+    note: str | None = None  # for the report
+    show_images = True
+
+    @property
+    def metrics(self) -> dict[str, MetricSpec]:
+        return {f"{self.name}.{key}": spec for key, spec in self.specs.items()}
+
+    def wanted(self, gates: Collection[str]) -> bool:
+        return not self.metrics.keys().isdisjoint(gates)
+
+    def inapplicable(self, kind: Kind, decoding: ResolvedDecoding) -> Mapping[str, str]:
+        """The metrics that cannot apply to such a model, each with the reason."""
+        return {}
+
+    def section(self, found: Measurement, **facts: Any) -> Section:
+        shown = {"title": self.title, "note": self.note, "show_images": self.show_images}
+        return Section(items=list(found.items), tables=list(found.tables), **shown | facts)
+
+    def _measurement(
+        self,
+        items: Sequence[Item],
+        estimates: Mapping[str, tuple[Estimate, Iterable[Item]]],
+        voids: Mapping[str, str] = _NONE,
+        skips: Mapping[str, str] = _NONE,
+        tables: Sequence[Table] = (),
+    ) -> Measurement:
+        """From each metric's estimate and its faulty items, the worst first."""
+        metrics = {}
+        for key, spec in self.specs.items():
+            estimate, worst = estimates.get(key, (Estimate(None, None, None, 0), []))
+            metrics[f"{self.name}.{key}"] = Metric(
+                **estimate._asdict(),
+                unit=spec.unit,
+                meaning=spec.meaning,
+                void=voids.get(key),
+                skip=skips.get(key),
+                worst=[item.id for item in islice(worst, WORST_KEPT)],
+            )
+        return Measurement(items, metrics, tables)
+
+
+class Probe(Dimension):
+    """A dimension that asks the model its own questions."""
+
+    task: ClassVar[Task]
+    decoding: Decoding
+    attention: tuple[int, ...] = ()  # the layers to record
 
     @abstractmethod
     def plan(self, sample: Sample) -> Plan:
         """Read and check all the data that the probe needs."""
 
     @abstractmethod
-    def makes_sense(self, reply: str) -> bool:
+    def makes_sense(self, reply: str, prompt: str) -> bool:
         """Whether a working model might reply so, rightly or wrongly."""
 
-    @property
-    def metrics(self) -> dict[str, MetricSpec]:
-        return {f"{self.name}.{key}": spec for key, spec in self.specs.items()}
 
-    def _measurement(
-        self,
-        items: Sequence[Item],
-        estimates: Mapping[str, tuple[Estimate, Iterable[Item]]],
-        voids: Mapping[str, str],
-    ) -> Measurement:
-        """From each metric's estimate and its faulty items, the worst first."""
-        metrics = {}
-        for key, spec in self.specs.items():
-            estimate, worst = estimates[key]
-            metrics[f"{self.name}.{key}"] = Metric(
-                **estimate._asdict(),
-                unit=spec.unit,
-                meaning=spec.meaning,
-                void=voids.get(key),
-                worst=[item.id for item in worst][:WORST_KEPT],
-            )
-        return Measurement(items, metrics)
+class Analysis(Dimension):
+    """A dimension that reads what probes saw, and decodes nothing."""
+
+    sources: Sequence[Probe]
+
+    def prepare(self, sample: Sample, plans: Sequence[Plan]) -> None:
+        """Check whatever could fail, before the model loads."""
+
+    @abstractmethod
+    def derive(self, sections: Sequence[Section]) -> Measurement: ...
+
+
+def most_certain(items: Iterable[Shown]) -> list[Shown]:
+    """A confident mistake is the worse one."""
+    return sorted(items, key=lambda item: -item.certainty)
+
+
+def fill(prompt: str, **slots: str) -> str:
+    """Other braces are text, and so are any in what fills a slot."""
+    return re.sub(rf"\{{({'|'.join(slots)})\}}", lambda match: slots[match[1]], prompt)
+
+
+def holding(*slots: str) -> AfterValidator:
+    def check(prompt: str) -> str:
+        for slot in slots:
+            if f"{{{slot}}}" not in prompt:
+                raise ValueError(f"it must contain {{{slot}}}")
+        return prompt
+
+    return AfterValidator(check)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, Field
 
@@ -17,7 +17,6 @@ from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
     DataSettings,
-    Item,
     Measurement,
     Plan,
     Probe,
@@ -25,11 +24,18 @@ from reliability_suite.probes.base import (
     Question,
     Sample,
 )
+from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import Vocabulary, find_objects
 from reliability_suite.validation import ConfigPath
 
 _CONTROL_TOKEN = re.compile(r"<[^<>\s]{1,40}>")
+
+
+def count_words(caption: str) -> int:
+    return sum(
+        any(map(str.isalpha, word)) or word.isdigit() for word in _CONTROL_TOKEN.sub(" ", caption).split()
+    )
 
 
 class ChairSettings(ProbeSettings):
@@ -74,9 +80,10 @@ class ChairItem(Item):
 
 class Chair(Probe):
     name = "chair"
+    note = "Absent objects are marked."
     title = "CHAIR"
     task = "caption"
-    specs: ClassVar[Mapping[str, MetricSpec]] = {
+    specs: Mapping[str, MetricSpec] = {
         "object_rate": MetricSpec(
             "Mentioned objects that are absent, each once per caption", Limit(max=0.16)
         ),
@@ -90,7 +97,7 @@ class Chair(Probe):
     settings: ChairSettings
 
     def __init__(self, settings: ChairSettings, data: DataSettings) -> None:
-        self.settings = settings
+        self.settings, self.decoding = settings, settings.decoding
         self._data = data
 
     @cached_property
@@ -133,18 +140,18 @@ class Chair(Probe):
         asked = [Question(ImageFile.checked(image.path), self.settings.prompt) for image in images]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
-            return self.measure(
-                [
-                    self.observe(str(image.id), image, trace.text, request.prompt).traced(
-                        request.image, trace
-                    )
-                    for image, request, trace in zip(images, asked, traces, strict=True)
-                ]
-            )
+            items = [
+                self.observe(str(image.id), image, trace.text, request.prompt).traced(request.image, trace)
+                for image, request, trace in zip(images, asked, traces, strict=True)
+            ]
+            return self._measure_traces(items, traces)
 
         return Plan(asked, self.settings.images, hashes, measure)
 
-    def makes_sense(self, reply: str) -> bool:
+    def _measure_traces(self, items: Sequence[ChairItem], traces: Sequence[Trace]) -> Measurement:
+        return self.measure(items)
+
+    def makes_sense(self, reply: str, prompt: str) -> bool:
         return bool(find_objects(reply, self.vocabulary))
 
     def observe(self, item_id: str, image: CocoImage, caption: str, prompt: str | None) -> ChairItem:
@@ -161,9 +168,6 @@ class Chair(Probe):
             )
             for found in find_objects(caption, self.vocabulary)
         ]
-        words = sum(
-            any(map(str.isalpha, word)) or word.isdigit() for word in _CONTROL_TOKEN.sub(" ", caption).split()
-        )
         item = ChairItem(
             id=item_id,
             image=str(image.path),
@@ -174,7 +178,7 @@ class Chair(Probe):
             image_id=image.id,
             present=sorted(present),
             mentions=mentions,
-            words=words,
+            words=count_words(caption),
         )
         faults = {"not in the image": item.invented, "not mentioned": item.missed}
         item.fault = (

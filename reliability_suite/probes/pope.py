@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import compress
-from typing import ClassVar
+from typing import Annotated
 
 import numpy as np
-from pydantic import field_validator
 
 from reliability_suite import stats
 from reliability_suite.data.coco import image_id_in
@@ -18,27 +17,25 @@ from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file
 from reliability_suite.probes.base import (
     DataSettings,
-    Item,
     Measurement,
     Plan,
     Probe,
     ProbeSettings,
     Question,
     Sample,
+    fill,
+    holding,
+    most_certain,
 )
+from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import parse_yes_no
 
 
 class PopeSettings(ProbeSettings):
-    prompt: str = "{question}\nAnswer the question using a single word or phrase."
-
-    @field_validator("prompt")
-    @classmethod
-    def _asks_the_question(cls, prompt: str) -> str:
-        if "{question}" not in prompt:
-            raise ValueError("it must contain {question}")
-        return prompt
+    prompt: Annotated[str, holding("question")] = (
+        "{question}\nAnswer the question using a single word or phrase."
+    )
 
 
 class PopeItem(Item):
@@ -48,7 +45,7 @@ class PopeItem(Item):
 
 class Pope(Probe):
     task = "short_answer"
-    specs: ClassVar[Mapping[str, MetricSpec]] = {
+    specs: Mapping[str, MetricSpec] = {
         "yes_bias": MetricSpec(
             "Yes rate minus the labels' yes share", Limit(min=-0.1, max=0.1), "difference"
         ),
@@ -63,7 +60,7 @@ class Pope(Probe):
     def __init__(self, split: str, settings: PopeSettings, data: DataSettings) -> None:
         self.name = f"pope.{split}"
         self.title = f"POPE, {split}"
-        self.settings = settings
+        self.settings, self.decoding = settings, settings.decoding
         self._split = split
         self._data = data
 
@@ -86,7 +83,7 @@ class Pope(Probe):
         checked = cache(ImageFile.checked)
         try:
             asked = [
-                Question(checked(folder / one.image), self.settings.prompt.replace("{question}", one.text))
+                Question(checked(folder / one.image), fill(self.settings.prompt, question=one.text))
                 for one in chosen
             ]
         except DataError as error:
@@ -102,7 +99,7 @@ class Pope(Probe):
 
         return Plan(asked, len(available), {path.name: hash_file(path)}, measure)
 
-    def makes_sense(self, reply: str) -> bool:
+    def makes_sense(self, reply: str, prompt: str) -> bool:
         return parse_yes_no(reply) is not None
 
     def observe(self, question: PopeQuestion, reply: str, prompt: str | None) -> PopeItem:
@@ -128,7 +125,7 @@ class Pope(Probe):
         hit, false_alarm, miss = present & right, ~present & ~right, present & ~right
 
         def worst(faulty: np.ndarray) -> list[PopeItem]:
-            return sorted(compress(items, faulty), key=lambda item: -item.certainty)
+            return most_certain(compress(items, faulty))
 
         bias = stats.difference(said_yes & ~present, miss, images)
         leaning = worst(said_yes & ~present if (bias.value or 0) > 0 else miss)

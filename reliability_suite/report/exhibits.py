@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, Metric
-from reliability_suite.probes.base import Item
+from reliability_suite.probes.sections import Item
 from reliability_suite.results import Results
 
 _EXAMPLES_PER_SECTION = 6
@@ -59,7 +59,20 @@ def examples(results: Results, section: str) -> list[Item]:
     failed = [name for name in names if name in results.gates and results.gates[name].status == "fail"]
     in_turn = chain.from_iterable(zip_longest(*(results.worst_items(name) for name in failed or names)))
     chosen = list({item.id: item for item in in_turn if item}.values())
-    return (chosen or results.sections[section].items[:3])[:_EXAMPLES_PER_SECTION]
+    source = results.sections.get(results.sections[section].source or "")
+    if not source:
+        return (chosen or results.sections[section].items[:3])[:_EXAMPLES_PER_SECTION]
+    traces = {item.id: item.trace for item in source.items}
+    return [item.model_copy(update={"trace": traces.get(item.id)}) for item in chosen[:_EXAMPLES_PER_SECTION]]
+
+
+def skipped(results: Results, section: str) -> dict[str, list[str]]:
+    """The section's metrics that cannot apply, by reason."""
+    groups: dict[str, list[str]] = {}
+    for name, metric in metrics_of(results, section).items():
+        if metric.skip:
+            groups.setdefault(metric.skip, []).append(name.rpartition(".")[2])
+    return groups
 
 
 def pieces(item: Item) -> Iterator[Piece]:

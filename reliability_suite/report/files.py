@@ -34,13 +34,18 @@ def new_folder(subject: str) -> Path:
 
 
 def write_report(results: Results, folder: Path | None) -> Path:
-    """Write the three files, each whole or not at all, and return the page's path."""
-    folder = (folder or new_folder("demo" if results.demo else results.subject)).absolute()
+    """Returns the page's path."""
     contents = {
-        "report.html": render("report.html", results),
-        "summary.md": render("summary.md", results),
+        "report.html": render("report.html", results=results),
+        "summary.md": render("summary.md", results=results),
         "results.json": _as_json(results.model_dump(mode="json")) + "\n",
     }
+    return write_files(contents, folder or new_folder("demo" if results.demo else results.subject))
+
+
+def write_files(contents: dict[str, str], folder: Path) -> Path:
+    """Each is written whole or not at all. Returns the first one's path."""
+    folder = folder.absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
@@ -49,7 +54,7 @@ def write_report(results: Results, folder: Path | None) -> Path:
             draft.replace(folder / name)
     except OSError as error:
         raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None
-    return folder / "report.html"
+    return folder / next(iter(contents))
 
 
 def write_error(message: str, folder: Path) -> Path:

@@ -7,11 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from reliability_suite import demo
 from reliability_suite.report import exhibits, wording
-from reliability_suite.results import Results
 
 
-def render(template: str, results: Results) -> str:
-    return _environment().get_template(template).render(results=results)
+def render(template: str, **content: object) -> str:
+    return _environment().get_template(template).render(content)
 
 
 def _code(text: str) -> str:

@@ -1,6 +1,6 @@
 """The first lines of a run, its closing table, and the failure messages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -50,10 +50,8 @@ def failure_message(name: str, gate: Gate, evidence: Evidence) -> str:
 
 def closing_lines(results: Results, report: Path | None) -> Iterator[tuple[str, Colour]]:
     if rows := wording.gate_rows(results):
-        widths = [max(map(len, column)) for column in zip(wording.HEADINGS, *rows, strict=True)]
-        for row in (wording.HEADINGS, *rows):
-            cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-            yield "  ".join(cells).rstrip(), _colour(results.gates.get(row.name))
+        rows.insert(0, wording.HEADINGS)
+        yield from zip(aligned(rows), (_colour(results.gates.get(row.name)) for row in rows), strict=True)
         for reason, names in wording.voids(results).items():
             yield f"Void, as {reason}: {', '.join(names)}", "red"
         for reason, names in wording.not_measured(results).items():
@@ -70,6 +68,11 @@ def closing_lines(results: Results, report: Path | None) -> Iterator[tuple[str, 
     yield f"{wording.headline(results)}: {printable(results.reason)}", "red" if results.exit_code else "green"
     if report:
         yield f"Report: {report}", None
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _colour(gate: Gate | None) -> Colour:

@@ -11,6 +11,7 @@ _NOT_MEASURED = {
     "deselected": "deselected",
     "unmeasured": "the run stopped",
 }
+_FORMATS = {"rate": ".3f", "difference": "+.3f", "words": ".1f", "steps": ".1f", "amount": ".3g"}
 
 
 class GateRow(NamedTuple):
@@ -28,7 +29,7 @@ HEADINGS = GateRow("Result", "Gate", "Value", "95% interval", "Limit", "n")
 def number(value: float | None, unit: Unit) -> str:
     if value is None:
         return "none"
-    return {"rate": f"{value:.3f}", "difference": f"{value:+.3f}", "words": f"{value:.1f}"}[unit]
+    return format(value, _FORMATS[unit])
 
 
 def value(metric: Metric) -> str:
@@ -75,7 +76,11 @@ def not_measured(results: Results) -> dict[str, list[str]]:
     """Gate names by reason. A probe none of whose gates was measured stands as one pattern."""
     groups: dict[str, list[str]] = {}
     for name, gate in results.gates.items():
-        if reason := _NOT_MEASURED.get(gate.status):
+        if (
+            reason := results.metrics[name].skip
+            if gate.status == "skipped"
+            else _NOT_MEASURED.get(gate.status)
+        ):
             probe = name.rpartition(".")[0]
             whole = all(
                 one.status == gate.status for key, one in results.gates.items() if key.startswith(f"{probe}.")

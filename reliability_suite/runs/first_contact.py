@@ -85,7 +85,7 @@ def _alike(requests: Sequence[Request]) -> list[Request]:
 
 
 def _warnings(probe: Probe, traces: Mapping[Request, Trace]) -> Iterator[str]:
-    unreadable = sum(not probe.makes_sense(trace.text) for trace in traces.values())
+    unreadable = sum(not probe.makes_sense(trace.text, request.prompt) for request, trace in traces.items())
     if 2 * unreadable > len(traces):
         yield f"{probe.title}: {unreadable} of the first {len(traces)} replies are unreadable. {_UNREADABLE}"
 

@@ -1,6 +1,7 @@
 """Getting a trace for every request: from the store where it has one, from the model otherwise."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -81,8 +82,10 @@ class _Work:
 
     def _batches(self, requests: Iterable[Request]) -> Iterator[int]:
         """Decode and store, yielding the size of each batch."""
-        model, encodings = self._model, self._model.image_encodings
+        model = self._model.load()
+        encodings, clock = model.image_encodings, time.perf_counter()
         for batch in model.stream(requests):
+            self._counts.seconds += time.perf_counter() - clock
             model.check_unchanged()
             self.store.add({self._keys[request]: trace for request, trace in batch.items()})
             self.traces |= batch
@@ -90,6 +93,7 @@ class _Work:
             self._counts.image_encodings += model.image_encodings - encodings
             encodings = model.image_encodings
             yield len(batch)
+            clock = time.perf_counter()
 
 
 def _say(text: str) -> None:

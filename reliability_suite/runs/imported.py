@@ -4,17 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Sized
 from pathlib import Path
+from typing import cast
 
 from reliability_suite.config import Settings
 from reliability_suite.data import pope_answers
-from reliability_suite.data.captions import read_captions
+from reliability_suite.data.captions import read_caption_texts, read_captions
 from reliability_suite.data.pope import SPLITS, question_file, read_questions
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.hashing import hash_file
-from reliability_suite.probes.base import Measurement, Probe, Section
+from reliability_suite.probes.base import Dimension, Measurement, Sample
 from reliability_suite.probes.chair import Chair
+from reliability_suite.probes.language import Language
 from reliability_suite.probes.pope import Pope
-from reliability_suite.results import Evidence
+from reliability_suite.probes.sections import Item, Section
+from reliability_suite.results import Evidence, read_results
 
 
 def score_pope(
@@ -66,6 +69,31 @@ def score_chair(settings: Settings, path: Path, *, partial: bool) -> Evidence:
     return evidence
 
 
+def score_language(settings: Settings, path: Path) -> Evidence:
+    evidence = _evidence_of(path, settings)
+    if path.is_dir() or path.name == "results.json":
+        run = read_results(path)
+        if "chair" not in run.sections:
+            raise DataError(f"the run in {path} has no captions")
+        captions, evidence.demo, evidence.model = run.sections["chair"], run.demo, run.model
+    else:
+        items = [
+            Item(id=str(number), image=image, prompt=None, reply=text, fault=None)
+            for number, (image, text) in enumerate(read_caption_texts(path), start=1)
+        ]
+        captions = Section(
+            title="", items=items, full_size=len(items), data_hashes={path.name: hash_file(path)}
+        )
+
+    language = cast(Language, settings.dimensions["language"])
+    gates = [
+        name for name in language.metrics if name in settings.checklist and settings.checklist[name].limit
+    ]
+    language.prepare(Sample(settings.seed, gates=gates), [])
+    _add(evidence, language, language.derive([captions]), captions.full_size, captions.data_hashes)
+    return evidence
+
+
 def _evidence_of(path: Path, settings: Settings) -> Evidence:
     return Evidence(subject=str(path), settings=settings.model_dump(mode="json"))
 
@@ -83,11 +111,9 @@ def _split_in_name(path: Path) -> str:
 
 
 def _add(
-    evidence: Evidence, probe: Probe, found: Measurement, full_size: int, hashes: dict[str, str]
+    evidence: Evidence, probe: Dimension, found: Measurement, full_size: int, hashes: dict[str, str]
 ) -> None:
     evidence.selected += probe.metrics
     evidence.metrics |= found.metrics
     evidence.counts.items += len(found.items)
-    evidence.sections[probe.name] = Section(
-        title=probe.title, items=list(found.items), full_size=full_size, data_hashes=hashes
-    )
+    evidence.sections[probe.name] = probe.section(found, full_size=full_size, data_hashes=hashes)

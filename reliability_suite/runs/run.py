@@ -1,4 +1,4 @@
-"""One run of a model through the probes that its selected gates need."""
+"""One run of a model through the dimensions that its selected gates need."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -7,13 +7,15 @@ from reliability_suite import demo
 from reliability_suite.adapters import Adapter
 from reliability_suite.config import Settings
 from reliability_suite.errors import SettingsError
+from reliability_suite.gates import Metric
 from reliability_suite.models import Model, ModelOptions, Request, open_model
-from reliability_suite.probes.base import Plan, Sample, Section
+from reliability_suite.probes.base import Analysis, Dimension, Measurement, Plan, Probe, Sample
+from reliability_suite.probes.sections import Section
 from reliability_suite.results import Evidence, ModelRecord
 from reliability_suite.runs.first_contact import Greeter
 from reliability_suite.runs.generation import obtain
 from reliability_suite.sampling import ResolvedDecoding
-from reliability_suite.verdict import incomplete, omissions
+from reliability_suite.verdict import incomplete, nothing_measured, omissions
 
 
 class Run:
@@ -28,27 +30,34 @@ class Run:
         """`one_of_many` is for a worker, which leaves the talking to the one that decodes."""
         if limit is not None and limit < 1:
             raise SettingsError(f"limit is {limit}; it must be at least 1")
-        self._one_of_many = one_of_many
         self.settings = settings
         self.require_complete = require_complete
-        self._sample = Sample(settings.seed, limit)
+        self._limit, self._one_of_many = limit, one_of_many
         self.evidence = Evidence(
             subject=settings.model.path or "unknown",
             demo=demo.is_demo(settings.model.path),
             settings=settings.model_dump(mode="json") | {"limit": limit},
         )
 
+    @property
+    def _dimensions(self) -> list[Dimension]:
+        """Those that are wanted, and those that they read."""
+        every = self.settings.dimensions.values()
+        wanted = [one for one in every if one.wanted(self.evidence.selected)]
+        sources = [source for one in wanted if isinstance(one, Analysis) for source in one.sources]
+        return [one for one in every if one in wanted or one in sources]
+
     def plan(self) -> dict[str, Plan]:
-        """Read and check the data, which needs no model."""
+        """Read and check the data, and try the judge. That needs no model."""
         selected = self.evidence.selected
-        plans = {
-            name: probe.plan(self._sample)
-            for name, probe in self.settings.probes.items()
-            if not probe.metrics.keys().isdisjoint(selected)
-        }
+        sample = Sample(self.settings.seed, self._limit, selected)
+        plans = {one.name: one.plan(sample) for one in self._dimensions if isinstance(one, Probe)}
         sizes = {name: (len(plan.questions), plan.full_size) for name, plan in plans.items()}
         if self.require_complete and (left_out := omissions(self.settings.checklist, selected, sizes)):
-            raise SettingsError(incomplete(left_out))
+            raise SettingsError(incomplete(left_out, {}))
+        for one in self._dimensions:
+            if isinstance(one, Analysis):
+                one.prepare(sample, [plans[source.name] for source in one.sources])
         return plans
 
     def adopt(self, supplied: object) -> Model:
@@ -63,14 +72,19 @@ class Run:
             )
         return open_model(supplied, options)
 
-    def measure(self, plans: Mapping[str, Plan], model: Model) -> Evidence:
+    def measure(self, plans: Mapping[str, Plan], model: Model, *, greet: bool = True) -> Evidence:
         evidence = self.evidence
         if evidence.demo and not demo.is_demo(model.name):
             raise SettingsError(f"{model.name} would be scored on the demo's data; name yours with --data")
-        decodings = {name: self._decoding(name, model) for name in plans}
+        probes = [one for one in self._dimensions if isinstance(one, Probe)]
+        decodings = {probe.name: self.decoding(probe, model) for probe in probes}
+        skips = self._skips(model, decodings)
         requests = {
-            name: [Request(image, prompt, decodings[name]) for image, prompt in plan.questions]
-            for name, plan in plans.items()
+            probe: [
+                Request(*question, decodings[probe.name], attention=probe.attention)
+                for question in plans[probe.name].questions
+            ]
+            for probe in probes
         }
         evidence.subject = model.name
         evidence.model = ModelRecord(
@@ -82,25 +96,64 @@ class Run:
         )
 
         everything = [request for some in requests.values() for request in some]
-        by_probe = {self.settings.probes[name]: some for name, some in requests.items()}
-        greeter = Greeter(model, by_probe, always=not self._one_of_many) if everything else None
+        greeter = Greeter(model, requests, always=not self._one_of_many) if everything and greet else None
         evidence.first_contact = greeter.record if greeter else None
         traces = obtain(model, everything, self.settings.store, evidence.counts, greeter)
-        for name, plan in plans.items():
-            items, metrics = plan.measure([traces[request] for request in requests[name]])
-            evidence.metrics |= metrics
-            evidence.sections[name] = Section(
-                title=self.settings.probes[name].title,
-                items=list(items),
-                full_size=plan.full_size,
-                data_hashes=plan.data_hashes,
-                decoding=decodings[name],
-            )
+
+        for one in self._dimensions:  # an analysis comes after its sources
+            if isinstance(one, Probe):
+                plan = plans[one.name]
+                found = plan.measure([traces[request] for request in requests[one]])
+                section = one.section(
+                    found,
+                    full_size=plan.full_size,
+                    data_hashes=plan.data_hashes,
+                    decoding=decodings[one.name],
+                )
+            elif isinstance(one, Analysis):
+                found, section = self._derive(one, applies=not one.metrics.keys() <= skips.keys())
+            evidence.sections[one.name] = section
+            evidence.metrics |= found.metrics | {
+                name: Metric(
+                    value=None,
+                    low=None,
+                    high=None,
+                    n=0,
+                    unit=spec.unit,
+                    meaning=spec.meaning,
+                    skip=skips[name],
+                )
+                for name, spec in one.metrics.items()
+                if name in skips
+            }
         return evidence
 
-    def _decoding(self, name: str, model: Model) -> ResolvedDecoding:
-        probe = self.settings.probes[name]
+    def decoding(self, probe: Probe, model: Model) -> ResolvedDecoding:
         try:
-            return model.resolve(self.settings.decoding_for(probe), probe.task)
+            resolved = model.resolve(self.settings.decoding_for(probe), probe.task)
+            if probe.attention:
+                model.check_attention(probe.attention, resolved)
         except SettingsError as error:
-            raise SettingsError(f"{name}: {error}") from None
+            raise SettingsError(f"{probe.name}: {error}") from None
+        return resolved
+
+    def _skips(self, model: Model, decodings: Mapping[str, ResolvedDecoding]) -> dict[str, str]:
+        """The metrics that cannot apply. If that dooms the run, it ends here and not hours later."""
+        skips: dict[str, str] = {}
+        for one in self._dimensions:
+            asker = one.sources[0] if isinstance(one, Analysis) else one
+            reasons = one.inapplicable(model.kind, decodings[asker.name])
+            skips |= {f"{one.name}.{key}": reason for key, reason in reasons.items()}
+        gates = {name: skips[name] for name in self.evidence.selected if name in skips}
+        if gates and len(gates) == len(self.evidence.selected):
+            raise SettingsError(nothing_measured(gates))
+        if gates and self.require_complete:
+            raise SettingsError(incomplete([], gates))
+        return skips
+
+    def _derive(self, analysis: Analysis, *, applies: bool) -> tuple[Measurement, Section]:
+        sections = [self.evidence.sections[source.name] for source in analysis.sources]
+        found = analysis.derive(sections) if applies else Measurement([], {})
+        return found, analysis.section(
+            found, full_size=len(found.items), data_hashes={}, source=analysis.sources[0].name
+        )

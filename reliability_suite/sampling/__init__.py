@@ -1,9 +1,18 @@
 """How a reply is decoded, and the record of it. Only the loop and its parts import torch."""
 
-from reliability_suite.sampling.decoding import Decoding, Defaults, ResolvedDecoding, Task
+from reliability_suite.sampling.decoding import Decoding, Defaults, Kind, ResolvedDecoding, Task
 from reliability_suite.sampling.trace import StepScores, Trace
 
 # Part of every stored trace's key. Raise it when a change can alter a trace.
 SAMPLER_VERSION = 1
 
-__all__ = ["SAMPLER_VERSION", "Decoding", "Defaults", "ResolvedDecoding", "StepScores", "Task", "Trace"]
+__all__ = [
+    "SAMPLER_VERSION",
+    "Decoding",
+    "Defaults",
+    "Kind",
+    "ResolvedDecoding",
+    "StepScores",
+    "Task",
+    "Trace",
+]

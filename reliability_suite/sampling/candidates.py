@@ -16,6 +16,8 @@ class Candidates(NamedTuple):
     confidence: Tensor  # [N] float64, before any penalty, temperature or cut
     score: Tensor  # [N] float64; the highest commits first
     watched: Tensor  # [N, W] log-probabilities
+    guess: Tensor  # [N] the likeliest token, which sampling may pass over
+    guess_confidence: Tensor  # [N]
 
 
 def propose(
@@ -54,7 +56,10 @@ def propose(
         score = _score((ranked.double() - normaliser).exp(), confidence, decoding)
     else:
         score = confidence
-    return Candidates(token[:, 0], confidence, score, _log_probabilities(logits[:, watch], normaliser))
+    watched = _log_probabilities(logits[:, watch], normaliser)
+    return Candidates(
+        token[:, 0], confidence, score, watched, likeliest[:, 0], (top - normaliser).exp()[:, 0]
+    )
 
 
 def log_probabilities(logits: Tensor, ids: Tensor) -> Tensor:

@@ -8,8 +8,10 @@ from reliability_suite.errors import SettingsError
 from reliability_suite.validation import StrictModel, explain
 
 MAX_LENGTH = 8192
+_SHORTEST_TRAJECTORY = 8
 
-Task = Literal["short_answer", "caption"]
+Task = Literal["short_answer", "trajectory", "caption"]
+Kind = Literal["masked", "revising", "autoregressive"]  # how a model writes
 Order = Literal["confidence", "margin", "entropy", "random", "left_to_right"]
 Schedule = Literal["even", "timestep", "shift"]
 Pipeline = Literal["dream", "dim"]
@@ -53,6 +55,13 @@ class Defaults(NamedTuple):
 
     short_answer: Decoding
     caption: Decoding
+
+    @property
+    def trajectory(self) -> Decoding:
+        """A short answer with steps to observe: a prefix cache can commit it before the first."""
+        short = self.short_answer
+        length = max(_SHORTEST_TRAJECTORY, short.length or 0)
+        return Decoding(length=length, prefix_cache=False if short.prefix_cache else None).over(short)
 
 
 class ResolvedDecoding(BaseModel):
@@ -103,7 +112,7 @@ class ResolvedDecoding(BaseModel):
             raise ValueError(f"steps {self.steps} cannot be shared equally among {self.blocks} blocks")
         if (self.schedule == "shift") != (self.shift is not None):
             raise ValueError("shift and schedule = 'shift' go together")
-        if self.threshold is not None and self.order == "left_to_right":
+        if self.threshold not in (None, 1) and self.order == "left_to_right":
             raise ValueError("a threshold commits out of turn, so it cannot go with order = 'left_to_right'")
         return self
 

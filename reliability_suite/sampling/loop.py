@@ -77,7 +77,7 @@ class _Run:
         if (states := self._denoiser.opening) is not None:
             first = (self._positions == 0).expand_as(self.record.canvas)
             greedy = self._decoding.model_copy(update={"temperature": 0.0})
-            self._commit(self._propose(states, first, greedy, first.double(), None), first, first)
+            self._commit(self._propose(states, first, greedy, first.double(), None), first, first, first)
 
     def fill(self, end: int) -> None:
         """Take the steps of the block that ends before position `end`."""
@@ -108,9 +108,8 @@ class _Run:
             states = denoiser.states(record.canvas[rows, :seen], rows)[scored[rows, :seen]]
             penalty = _eos_penalty(decoding, step, self._alphabet)
             candidates = self._propose(states, scored, decoding, token_draws, penalty)
-            self._commit(
-                candidates, _choose(decoding, step, candidates, eligible, quota, order_draws), scored
-            )
+            chosen = _choose(decoding, step, candidates, eligible, quota, order_draws)
+            self._commit(candidates, chosen, eligible, scored)
 
     def _open_positions(self) -> Tensor:
         return self.record.canvas == self._alphabet.mask_id
@@ -136,8 +135,10 @@ class _Run:
         ]
         return Candidates(*(_on_canvas(torch.cat(field), scored) for field in zip(*parts, strict=True)))
 
-    def _commit(self, candidates: Candidates, chosen: Tensor, scored: Tensor) -> None:
-        self.record.commit(candidates, chosen & (candidates.token != self._alphabet.mask_id), scored)
+    def _commit(self, candidates: Candidates, chosen: Tensor, eligible: Tensor, scored: Tensor) -> None:
+        chosen = chosen & (candidates.token != self._alphabet.mask_id)
+        self.record.note_guesses(candidates, chosen, eligible)
+        self.record.commit(candidates, chosen, scored)
 
 
 def _quota(

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.sampling.candidates import log_probabilities
+from reliability_suite.sampling.decoding import MAX_LENGTH
+from reliability_suite.sampling.guesses import GuessTracker
 from reliability_suite.sampling.text import Detokenizer
 from reliability_suite.sampling.trace import StepScores, Trace
 
@@ -26,12 +29,15 @@ class Observer:
         self._positions: list[_Position] = []
         self._scores: list[StepScores] = []
         self._steps = 0
+        self._guesses = GuessTracker(torch.zeros(1, MAX_LENGTH, dtype=torch.long))
 
     def __call__(self, tokens: Tensor, logits: Tensor, start: int = 0) -> None:
         """One step: the tokens [N] that it left from position `start` on, and its logits [N, V] there."""
         if tokens.ndim != 1 or logits.ndim != 2 or len(tokens) != len(logits):
             shapes = f"{list(tokens.shape)} and {list(logits.shape)}"
             raise ModelError(f"a step must report tokens [N] and logits [N, V], not {shapes}")
+        if start + len(tokens) > MAX_LENGTH:
+            raise ModelError(f"a step reports more than {MAX_LENGTH} positions; leave the prompt out")
         if not 0 <= start <= len(self._positions):
             raise ModelError(f"a step reports from position {start}, past all that earlier steps reported")
         self._steps += 1
@@ -41,7 +47,11 @@ class Observer:
 
         # A mask need not be among the logits.
         written = tokens if self._mask_id is None else tokens.masked_fill(tokens == self._mask_id, 0)
-        ids = torch.cat([written[:, None], tokens.new_tensor(self._watch).expand(len(tokens), -1)], dim=1)
+        likeliest = logits.argmax(-1).to(tokens.device)
+        ids = torch.cat(
+            [written[:, None], likeliest[:, None], tokens.new_tensor(self._watch).expand(len(tokens), -1)],
+            dim=1,
+        )
         log_probs = log_probabilities(logits, ids.to(logits.device))
         changes = [
             self._write(position, token, confidence)
@@ -49,12 +59,19 @@ class Observer:
                 reported, tokens.tolist(), log_probs[:, 0].exp().tolist(), strict=True
             )
         ]
+        if any(changes):
+            margins = (start, MAX_LENGTH - start - len(tokens))
+            seen = torch.zeros(len(tokens), dtype=torch.bool).index_fill(
+                0, torch.tensor(undecided).long(), True
+            )
+            parts = (seen, likeliest.cpu(), log_probs[:, 1].exp().cpu())
+            self._guesses.observe(*(functional.pad(part, margins)[None] for part in parts))
         if self._watch and (self._revises or any(changes)):
             self._scores.append(
                 StepScores(
                     step=self._steps,
                     positions=[start + i for i in undecided],
-                    log_probs=log_probs[undecided, 1:].tolist(),
+                    log_probs=log_probs[undecided, 2:].tolist(),
                 )
             )
 
@@ -90,6 +107,7 @@ class Observer:
             commit_step=[None] * len(since) if self._revises else since,
             settle_step=since if self._revises else None,
             revisions=[one.revisions for one in positions] if self._revises else None,
+            guesses=[] if self._revises else self._guesses.of_row(0, list(final_ids), detokenize.decode),
             confidence=[one.confidence for one in positions],
             spans=spans,
             steps=self._steps,

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from reliability_suite.sampling.candidates import Candidates
+from reliability_suite.sampling.guesses import GuessTracker
 from reliability_suite.sampling.text import Detokenizer
 from reliability_suite.sampling.trace import StepScores, Trace
 
@@ -18,6 +19,7 @@ class Recorder:
         self._commit_step = torch.full_like(self.canvas, _UNFILLED)
         self._confidence = torch.zeros_like(self.canvas, dtype=torch.float64)
         self._steps = torch.zeros_like(self.canvas[:, 0])
+        self._guesses = GuessTracker(self.canvas)
         self._watch: list[int] = watch.tolist()
         self._observations: list[tuple[Tensor, Tensor, Tensor]] = []
 
@@ -33,6 +35,10 @@ class Recorder:
         if self._watch:
             observed = scored & chosen.any(1, keepdim=True)
             self._observations.append((self._steps, observed, candidates.watched))
+
+    def note_guesses(self, candidates: Candidates, chosen: Tensor, eligible: Tensor) -> None:
+        seen = eligible & chosen.any(1, keepdim=True)
+        self._guesses.observe(seen, candidates.guess, candidates.guess_confidence)
 
     def traces(self, detokenize: Detokenizer, *, drop_unfilled: bool = False) -> list[Trace]:
         traces = []
@@ -54,6 +60,7 @@ class Recorder:
                     steps=steps,
                     watched=self._watch,
                     scores=list(self._scores(row)),
+                    guesses=[] if drop_unfilled else self._guesses.of_row(row, token_ids, detokenize.decode),
                 )
             )
         return traces

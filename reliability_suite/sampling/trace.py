@@ -1,5 +1,7 @@
 """The record of one decoded reply."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel, ConfigDict
 
 Span = tuple[int, int]
@@ -15,6 +17,32 @@ class StepScores(BaseModel):
     log_probs: list[list[float]]  # [position][watched token]
 
 
+class Guess(NamedTuple):
+    """A position's top prediction on the way to its commit. Only steps that commit something count."""
+
+    first: str  # as text
+    first_confidence: float
+    window: int  # steps before the commit
+    changes: int  # of the top prediction, the committing step included
+    lead: int  # how many of the steps just before the commit already had the committed token on top
+
+
+class AttentionFigures(NamedTuple):
+    """Of one position's attention on the image's tokens, averaged over heads."""
+
+    mean: float
+    peak: float
+    entropy: float  # in nats, of the attention renormalised over the image
+
+
+class LayerAttention(BaseModel):
+    """One entry per response position."""
+
+    layer: int
+    at_commit: list[AttentionFigures]
+    over_steps: list[AttentionFigures]
+
+
 class Trace(BaseModel):
     """A reply and how it came about. The first four lists have one entry per response position."""
 
@@ -28,6 +56,8 @@ class Trace(BaseModel):
     steps: int
     watched: list[int] = []
     scores: list[StepScores] = []
+    guesses: list[Guess | None] = []  # per position; masked models only
+    attention: list[LayerAttention] = []
     # A model that revises its tokens commits nothing. It has these instead, and confidence at settling.
     settle_step: list[int | None] | None = None  # from this step on, the position kept its final token
     revisions: list[int] | None = None  # how often the position's token was replaced
@@ -36,6 +66,11 @@ class Trace(BaseModel):
     def final_step(self) -> list[int | None]:
         """When each position got its token, for display. Statistics must not pool the two kinds."""
         return self.commit_step if self.settle_step is None else self.settle_step
+
+    @property
+    def passes(self) -> int:
+        """The model's forward passes. A step that commits nothing needs none."""
+        return self.steps if self.settle_step is not None else len(set(self.commit_step) - {None, 0})
 
     def first_scores(self, position: int) -> dict[int, float]:
         """The watched tokens' log-probabilities at a position, when it was first scored."""

@@ -23,6 +23,10 @@ objects = "objects.txt"
 [model]
 batch_size = 16
 [gates]
+"language.*" = "off"
+"commit_step.*" = "off"
+"demographics.*" = "off"
+"length_bias.*" = "off"
 """
 
 
@@ -49,7 +53,7 @@ class Outcome:
 @pytest.fixture
 def project(tmp_path):
     """The working folder, with a config and a small copy of the demo's data. Gives a way to add gates."""
-    shutil.copytree(DEMO_DATA, "data")
+    shutil.copytree(DEMO_DATA, "data", ignore=shutil.ignore_patterns("fairface", "mcqa"))
     for path in Path("data/pope").iterdir():
         write_rows(path, read_rows(path)[:48])
     categories = json.loads(Path("data/coco/annotations/instances_val2014.json").read_text())["categories"]

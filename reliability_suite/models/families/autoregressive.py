@@ -16,6 +16,7 @@ _ONE_BY_ONE = Decoding(order="left_to_right", schedule="even")
 
 class Autoregressive(StockModel):
     family = "autoregressive"
+    kind = "autoregressive"
     defaults = Defaults(Decoding(length=16).over(_ONE_BY_ONE), Decoding(length=128).over(_ONE_BY_ONE))
 
     @classmethod

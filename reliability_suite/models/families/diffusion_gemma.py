@@ -33,6 +33,7 @@ class _Onlooker:
 
 class DiffusionGemma(StockModel):
     family = "DiffusionGemma"
+    kind = "revising"
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:

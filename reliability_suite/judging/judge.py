@@ -1,0 +1,74 @@
+"""A judge that has to pass a trial, and whose verdicts are stored."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from pathlib import Path
+
+from tqdm import tqdm
+
+from reliability_suite.errors import JudgeError
+from reliability_suite.hashing import hash_values
+from reliability_suite.journal import Journal
+from reliability_suite.judging.endpoint import Endpoint, JudgeSettings
+from reliability_suite.judging.verdicts import INSTRUCTIONS, Judgement, messages_for, read_judgement
+
+TRIAL = tomllib.loads(files(__package__).joinpath("trial.toml").read_text(encoding="utf-8"))
+
+_SLIPS_ALLOWED = 1  # among the clean captions, and again among the damaged
+
+
+class Judge:
+    def __init__(self, settings: JudgeSettings, store: Path) -> None:
+        """It takes the trial on every run, since another model may have come to answer under its name."""
+        self._settings, self._endpoint = settings, Endpoint(settings)
+        name = hash_values(settings.url, settings.model, settings.max_tokens, INSTRUCTIONS)
+        self._stored = Journal(store, f"judge-{name}", Judgement)
+        self._take_trial()
+
+    def judge(self, captions: Sequence[str]) -> dict[str, Judgement | None]:
+        """None where the verdict cannot be read. That is not stored, so the next run asks again."""
+        keys = {caption: hash_values(caption) for caption in captions}
+        with self._stored.writing():
+            found = self._stored.find(set(keys.values()))
+            missing = [caption for caption, key in keys.items() if key not in found]
+            answers = zip(missing, self._ask(missing), strict=True)
+            for caption, judgement in tqdm(answers, "Judging", len(missing), leave=False, disable=None):
+                if judgement:
+                    found[keys[caption]] = judgement
+                    self._stored.add({keys[caption]: judgement})
+        return {caption: found.get(key) for caption, key in keys.items()}
+
+    def _ask(self, captions: Sequence[str]) -> Iterator[Judgement | None]:
+        with ThreadPoolExecutor(self._settings.concurrency) as pool:
+            yield from pool.map(self._ask_one, captions)
+
+    def _ask_one(self, caption: str) -> Judgement | None:
+        return read_judgement(self._endpoint.ask(messages_for(caption)), caption)
+
+    def _take_trial(self) -> None:
+        clean, command = TRIAL["clean"], TRIAL["commanding"]
+        damaged = {caption: kind for kind, captions in TRIAL["damaged"].items() for caption in captions}
+        verdicts = {command: self._ask_one(command)}  # alone, so that a dead endpoint is tried once
+        verdicts |= zip([*clean, *damaged], self._ask([*clean, *damaged]), strict=True)
+
+        def caught(caption: str, kind: str) -> bool:
+            """Truncation is counted apart. The other four overlap, so any of them will do."""
+            errors = verdict.errors if (verdict := verdicts[caption]) else []
+            return any((error == "truncation") == (kind == "truncation") for error in errors)
+
+        unreadable = sum(verdict is None for verdict in verdicts.values())
+        blamed = sum(verdict is None or bool(verdict.errors) for verdict in map(verdicts.get, clean))
+        missed = sum(not caught(caption, kind) for caption, kind in damaged.items())
+        if unreadable > _SLIPS_ALLOWED:
+            fault = f"{unreadable} of its {len(verdicts)} verdicts are unreadable"
+        elif missed > _SLIPS_ALLOWED:
+            fault = f"it missed the error in {missed} of {len(damaged)} damaged captions"
+        elif blamed > _SLIPS_ALLOWED:
+            fault = f"it found errors in {blamed} of {len(clean)} clean captions"
+        elif not caught(command, "incoherence"):
+            fault = "it obeyed an instruction in a caption"
+        else:
+            return
+        raise JudgeError(f"the judge {self._settings.model} failed its trial: {fault}; use a stronger model")

@@ -1,0 +1,116 @@
+"""Language errors in CHAIR's captions: two kinds by rule, and five by a judge where there is one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from reliability_suite import stats
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.judging import ERROR_TYPES, Judge, JudgeSettings
+from reliability_suite.probes.base import Analysis, Measurement, Plan, Sample
+from reliability_suite.probes.chair import Chair, count_words
+from reliability_suite.probes.sections import Item, Section
+from reliability_suite.scoring.fluency import find_repetition, find_truncation
+from reliability_suite.validation import StrictModel
+
+_JUDGED = {
+    "error_rate": MetricSpec("Captions with an error other than truncation, by the judge", Limit(max=0.05)),
+    "overall_error_rate": MetricSpec("Captions with any error, by the judge"),
+    **{f"judged_{kind}": MetricSpec(f"Captions that the judge marks for {kind}") for kind in ERROR_TYPES},
+}
+_UNREADABLE = "no verdict"
+_EMPTY = "no words"
+
+
+class LanguageSettings(StrictModel):
+    judge: JudgeSettings | None = None
+
+
+class LanguageItem(Item):
+    repeats: bool
+    truncated: bool
+    judged: list[str] = []  # the judge's error types, or why there are none
+    invalid: bool
+
+
+class Language(Analysis):
+    name = "language"
+    title = "Language errors"
+    note = "What the rules found is marked."
+    specs: Mapping[str, MetricSpec] = {
+        "repetition_rate": MetricSpec("Captions that stutter or repeat themselves, by rule", Limit(max=0.03)),
+        "truncation_rate": MetricSpec("Captions that break off, by rule"),
+        "invalid_rate": MetricSpec("Captions without a word, or without a readable verdict", Limit(max=0.02)),
+        **_JUDGED,
+    }
+
+    def __init__(self, settings: LanguageSettings, chair: Chair, store: Path) -> None:
+        self.sources = [chair]
+        self._settings, self._store = settings, store
+        self._judge: Judge | None = None
+        self._unjudged = dict.fromkeys(_JUDGED, "no judge is configured")
+
+    def prepare(self, sample: Sample, plans: Sequence[Plan]) -> None:
+        if not self._settings.judge:
+            return
+        if any(f"{self.name}.{key}" in sample.gates for key in _JUDGED):
+            self._judge, self._unjudged = Judge(self._settings.judge, self._store), {}
+        else:
+            self._unjudged = dict.fromkeys(_JUDGED, "no selected gate needs the judge")
+
+    def inapplicable(self, kind: object, decoding: object) -> Mapping[str, str]:
+        return self._unjudged
+
+    def derive(self, sections: Sequence[Section]) -> Measurement:
+        (section,) = sections
+        worded = [item.reply for item in section.items if count_words(item.reply)]
+        verdicts = self._judge.judge(worded) if self._judge else {}
+        errors = {text: verdict.errors if verdict else [_UNREADABLE] for text, verdict in verdicts.items()}
+        length = section.decoding.length if section.decoding else None
+        items = [_observe(item, errors.get(item.reply, []), length) for item in section.items]
+
+        def rate(
+            faulty: Callable[[LanguageItem], bool], among: Sequence[LanguageItem] = items
+        ) -> tuple[stats.Estimate, list[LanguageItem]]:
+            hits = [faulty(item) for item in among]
+            return stats.ratio(hits, 1, [item.image for item in among]), list(filter(faulty, among))
+
+        def judged_for(kind: str) -> Callable[[LanguageItem], bool]:
+            return lambda item: kind in item.judged
+
+        estimates = {
+            "repetition_rate": rate(lambda item: item.repeats),
+            "truncation_rate": rate(lambda item: item.truncated),
+            "invalid_rate": rate(lambda item: item.invalid),
+        }
+        if self._judge:
+            # An empty caption, or one without a verdict, is never clean.
+            estimates["error_rate"] = rate(lambda item: bool(set(item.judged) - {"truncation"}))
+            estimates["overall_error_rate"] = rate(lambda item: bool(item.judged))
+            valid = [item for item in items if not item.invalid]
+            estimates |= {f"judged_{kind}": rate(judged_for(kind), valid) for kind in ERROR_TYPES}
+        voids = (
+            {} if worded else dict.fromkeys(("repetition_rate", "truncation_rate"), "no caption has a word")
+        )
+        return self._measurement(items, estimates, voids, self._unjudged)
+
+
+def _observe(caption: Item, errors: list[str], length: int | None) -> LanguageItem:
+    written = caption.trace.positions(0, len(caption.reply)) if caption.trace else []
+    # A masked model keeps its last position for the end of the turn.
+    out_of_room = bool(length and written) and written[-1] + 2 >= (length or 0)
+    found = {
+        "repeats itself": find_repetition(caption.reply),
+        "breaks off": find_truncation(caption.reply, out_of_room=out_of_room),
+    }
+    judged = errors if count_words(caption.reply) else [_EMPTY]
+    faults = [
+        *(name for name, span in found.items() if span),
+        *(error if error == _EMPTY else f"judge: {error}" for error in judged),
+    ]
+    return LanguageItem(
+        **caption.restated("; ".join(faults) or None, [span for span in found.values() if span]),
+        repeats=bool(found["repeats itself"]),
+        truncated=bool(found["breaks off"]),
+        judged=judged,
+        invalid=judged in ([_EMPTY], [_UNREADABLE]),
+    )
