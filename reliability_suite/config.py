@@ -13,11 +13,12 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from reliability_suite import demo
 from reliability_suite.data.pope import SPLITS
 from reliability_suite.data.records import read_text
+from reliability_suite.data.settings import DATA_FOLDERS, DataSettings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate, GateTable, checklist
 from reliability_suite.models.options import ModelOptions, Source
 from reliability_suite.probes.attention import Attention, AttentionSettings
-from reliability_suite.probes.base import DATA_FOLDERS, DataSettings, Dimension, Probe
+from reliability_suite.probes.base import Dimension, Probe
 from reliability_suite.probes.chair import Chair, ChairSettings
 from reliability_suite.probes.commit_step import CommitStep
 from reliability_suite.probes.demographics import PADDINGS, Demographics, DemographicsSettings, PaddingChange

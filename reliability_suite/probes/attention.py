@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from reliability_suite import stats
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.gates import MetricSpec
-from reliability_suite.probes.base import DataSettings, Measurement
+from reliability_suite.probes.base import Measurement
 from reliability_suite.probes.chair import Chair, ChairItem, ChairSettings
 from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Decoding, Trace

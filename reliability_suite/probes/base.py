@@ -5,48 +5,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import AfterValidator
 
 from reliability_suite.data.images import ImageFile
-from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Metric, MetricSpec
 from reliability_suite.hashing import hash_values
 from reliability_suite.probes.sections import Item, Section, Table
 from reliability_suite.sampling import Decoding, Kind, ResolvedDecoding, Task, Trace
 from reliability_suite.stats import Estimate
-from reliability_suite.validation import ConfigPath, StrictModel
+from reliability_suite.validation import StrictModel
 
 WORST_KEPT = 5
-DATA_FOLDERS = ("coco", "pope", "fairface", "mcqa", "cub", "dogs")
 
 Key = TypeVar("Key", bound=Hashable)
 Shown = TypeVar("Shown", bound=Item)
 
 _NONE: Mapping[str, str] = MappingProxyType({})
-
-
-class DataSettings(StrictModel):
-    coco: ConfigPath | None = None
-    coco_split: str = "val2014"
-    pope: ConfigPath | None = None
-    fairface: ConfigPath | None = None
-    mcqa: ConfigPath | None = None
-    cub: ConfigPath | None = None
-    dogs: ConfigPath | None = None
-    exclude_images: frozenset[int] = frozenset()
-
-    def folder(self, name: str) -> Path:
-        folder: Path | None = getattr(self, name)
-        if folder is None:
-            raise SettingsError(
-                f"no {name} data is named: pass --data=DIR, or set data.{name} in reliability.toml; "
-                'or set the gates that need it to "off"'
-            )
-        return folder
 
 
 class ProbeSettings(StrictModel):

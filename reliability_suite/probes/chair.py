@@ -12,11 +12,11 @@ from reliability_suite import stats
 from reliability_suite.data.coco import Coco, CocoImage
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.records import read_text
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
-    DataSettings,
     Measurement,
     Plan,
     Probe,

@@ -12,12 +12,12 @@ from pydantic import Field, model_validator
 from reliability_suite import stats
 from reliability_suite.data.fairface import Face, read_faces, slug
 from reliability_suite.data.images import ImageFile
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file
 from reliability_suite.probes.base import (
     Analysis,
-    DataSettings,
     Measurement,
     Plan,
     Probe,

@@ -20,12 +20,12 @@ from reliability_suite.data.mcqa import (
     public_file,
     read_variants,
 )
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file
 from reliability_suite.probes import first_guess
 from reliability_suite.probes.base import (
     Analysis,
-    DataSettings,
     Dimension,
     Measurement,
     Plan,

@@ -12,9 +12,9 @@ from transformers import AutoTokenizer
 from reliability_suite import Decoding, demo, load_model
 from reliability_suite.data.coco import CocoImage
 from reliability_suite.data.images import ImageFile
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import masked
-from reliability_suite.probes.base import DataSettings
 from reliability_suite.probes.chair import Chair, ChairSettings
 from reliability_suite.probes.commit_step import CommitStep
 from reliability_suite.probes.sections import Section

@@ -1,0 +1,1 @@
+"""Yes/no propositions about images, built from annotations."""
