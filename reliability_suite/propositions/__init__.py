@@ -1,1 +1,18 @@
 """Yes/no propositions about images, built from annotations."""
+
+from reliability_suite.propositions.files import write_propositions
+from reliability_suite.propositions.loading import PropositionSet, load_propositions
+from reliability_suite.propositions.proposition import TASKS, TIERS, Proposition, Task, Tier
+from reliability_suite.propositions.settings import PropositionSettings
+
+__all__ = [
+    "TASKS",
+    "TIERS",
+    "Proposition",
+    "PropositionSet",
+    "PropositionSettings",
+    "Task",
+    "Tier",
+    "load_propositions",
+    "write_propositions",
+]
