@@ -1,4 +1,4 @@
-"""COCO annotations: each image's file, annotated categories and reference captions."""
+"""COCO annotations: each image's file, outlined objects and reference captions."""
 
 import io
 import re
@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pycocotools.coco import COCO
-from pydantic import BaseModel
+from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from reliability_suite.data.records import check_row, read_json
+from reliability_suite.data.scene_graphs import Box
 from reliability_suite.errors import DataError
 
 
@@ -22,12 +24,40 @@ class CocoImage:
     captions: tuple[str, ...]
 
 
+class Instance(NamedTuple):
+    id: int
+    category: str
+    box: Box
+    share: float  # of the image, that its outline covers
+    crowd: bool  # one outline around many objects
+
+
+class Layout(NamedTuple):
+    image: str  # its file name
+    width: float
+    height: float
+    instances: list[Instance]
+
+
 class _Category(BaseModel):
     name: str
 
 
 class _Image(BaseModel):
     file_name: str
+
+
+class _SizedImage(_Image):
+    width: PositiveFloat
+    height: PositiveFloat
+
+
+class _Instance(BaseModel):
+    id: int
+    category_id: int
+    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    area: FiniteFloat
+    iscrowd: bool = False
 
 
 class _Caption(BaseModel):
@@ -65,11 +95,26 @@ class Coco:
         return CocoImage(
             id=image_id,
             path=self._image_folder / row.file_name,
-            categories=frozenset(
-                self._names[one["category_id"]] for one in self._instances.imgToAnns[image_id]
-            ),
+            categories=self.categories_in(image_id),
             captions=tuple(captions),
         )
+
+    def categories_in(self, image_id: int) -> frozenset[str]:
+        return frozenset(self._names[one["category_id"]] for one in self._instances.imgToAnns[image_id])
+
+    def layout(self, image_id: int) -> Layout:
+        place = f"{self.instances_file}, image {image_id}"
+        image = check_row(self._instances.imgs[image_id], _SizedImage, place)
+        rows = (
+            check_row(row, _Instance, f"{place}, annotation {row['id']}")
+            for row in self._instances.imgToAnns[image_id]
+        )
+        pixels = image.width * image.height
+        instances = [
+            Instance(row.id, self._names[row.category_id], Box(*row.bbox), row.area / pixels, row.iscrowd)
+            for row in rows
+        ]
+        return Layout(image.file_name, image.width, image.height, sorted(instances))
 
 
 def _index(path: Path, *lists: str) -> COCO:

@@ -11,7 +11,7 @@ _Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, m
 
 _ATTRIBUTES = {
     "colour": "black blue brown gray green orange pink purple red white yellow",
-    "material": "brick concrete glass leather metal paper plastic stone wooden",
+    "material": "brick concrete glass leather metal paper plastic stone wood",
     "shape": "rectangular round square triangular",
 }
 
@@ -21,7 +21,7 @@ class PropositionSettings(StrictModel):
     file: ConfigPath | None = None
     amber: bool = False
     tasks: Annotated[tuple[Task, ...], Field(min_length=1)] = TASKS
-    scene_graphs: Literal["gqa", "visual_genome"] = "gqa"
+    scene_graphs: Literal["gqa", "visual_genome", "coco"] = "gqa"
     scene_graph_images: ConfigPath | None = None
     only_images_on_disk: bool = False
     largest_count: Annotated[int, Field(strict=True, ge=2, le=10)] = 5

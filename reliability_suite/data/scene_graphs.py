@@ -1,0 +1,86 @@
+"""What GQA, Visual Genome and COCO all say of an image: named boxes, with attributes and relations."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from reliability_suite.errors import DataError
+
+Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+
+
+class Box(NamedTuple):
+    """In pixels, from the top left corner."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    def overlap(self, other: "Box") -> float:
+        """The area that the two share."""
+        across = min(self.right, other.right) - max(self.x, other.x)
+        down = min(self.bottom, other.bottom) - max(self.y, other.y)
+        return max(across, 0) * max(down, 0)
+
+
+class Thing(NamedTuple):
+    id: str
+    name: str
+    box: Box
+    attributes: tuple[str, ...] = ()
+
+
+class Relation(NamedTuple):
+    subject: str  # this and `object` are ids of things
+    predicate: str
+    object: str
+
+
+class SceneGraph(NamedTuple):
+    image: str  # its file name
+    width: float
+    height: float
+    things: Sequence[Thing]
+    relations: Sequence[Relation] = ()
+
+
+class GraphRow(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class BoxedRow(GraphRow):
+    x: float
+    y: float
+    w: float
+    h: float
+    attributes: tuple[Phrase, ...] | None = None
+
+    def thing(self, thing_id: str, name: str) -> Thing:
+        box = Box(self.x, self.y, self.w, self.h)
+        return Thing(thing_id, " ".join(name.split()), box, self.attributes or ())
+
+
+def annotation_file(folder: Path, name: str, pattern: str) -> Path:
+    """The file as published or, failing that, the folder's one file that is named like it."""
+    if (folder / name).exists():
+        return folder / name
+    others = sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+    if len(others) > 1:
+        raise DataError(f"{folder} has no {name}, and both {others[0].name} and {others[1].name} could be it")
+    return others[0] if others else folder / name

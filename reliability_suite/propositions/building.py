@@ -1,0 +1,116 @@
+"""A balanced set from annotations: the same number of pairs for each task."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+
+from reliability_suite.data.coco import Coco
+from reliability_suite.data.gqa import graph_file, read_gqa
+from reliability_suite.data.scene_graphs import SceneGraph
+from reliability_suite.data.settings import DataSettings
+from reliability_suite.data.visual_genome import genome_files, read_visual_genome
+from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.propositions.attributes import attribute_pairs
+from reliability_suite.propositions.counting import counting_pairs
+from reliability_suite.propositions.drawing import shuffled
+from reliability_suite.propositions.existence import existence_pairs
+from reliability_suite.propositions.pairs import Pair
+from reliability_suite.propositions.photographs import Photographs
+from reliability_suite.propositions.proposition import Proposition, Task
+from reliability_suite.propositions.relations import relation_pairs
+from reliability_suite.propositions.settings import PropositionSettings
+
+
+class Builder:
+    """Reads only the annotations that its tasks need, and lists them in `files`."""
+
+    def __init__(
+        self, settings: PropositionSettings, data: DataSettings, seed: int, usable: Callable[[str, str], bool]
+    ) -> None:
+        self._settings, self._data, self._seed, self._usable = settings, data, seed, usable
+        self.files: list[Path] = []
+
+    def build(self) -> list[Proposition]:
+        settings, tasks = self._settings, self._settings.tasks
+        each, extra = divmod(settings.size // 2, len(tasks))
+        if not each:
+            raise SettingsError(f"dynahall.size is {settings.size}, too few for a pair in each of its tasks")
+        if "attribute" in tasks and settings.scene_graphs == "coco":
+            raise SettingsError("COCO has no attributes; leave attribute out of dynahall.tasks")
+        wanted = {task: each + (index < extra) for index, task in enumerate(tasks)}
+        pairs = {task: list(islice(self._pairs(task), wanted[task])) for task in tasks}
+        if short := {task: len(pairs[task]) for task in tasks if len(pairs[task]) < wanted[task]}:
+            raise DataError(self._shortage(short, wanted))
+        return [
+            proposition
+            for task in tasks
+            for number, pair in enumerate(pairs[task], 1)
+            for proposition in self._propositions(task, f"{task}-{number}", pair)
+        ]
+
+    def _pairs(self, task: Task) -> Iterator[Pair]:
+        settings, seed = self._settings, self._seed
+        if task == "existence":
+            return existence_pairs(self._photographs, seed)
+        if task == "counting":
+            return counting_pairs(self._photographs, settings.largest_count, seed)
+        if task == "attribute":
+            return attribute_pairs(self._graphs, settings.attributes, settings.smallest_object, seed)
+        return relation_pairs(self._graphs, settings.smallest_object, seed)
+
+    def _source(self, task: Task) -> str:
+        return "coco" if task in ("existence", "counting") else self._settings.scene_graphs
+
+    @cached_property
+    def _photographs(self) -> Photographs:
+        coco = Coco(self._data.folder("coco"), self._data.coco_split)
+        self.files += [coco.instances_file, coco.captions_file]
+        return Photographs(coco, self._settings.smallest_object, partial(self._usable, "coco"))
+
+    @cached_property
+    def _graphs(self) -> list[SceneGraph]:
+        source = self._settings.scene_graphs
+        graphs = {graph.image: graph for graph in self._read_graphs() if self._usable(source, graph.image)}
+        return [graphs[image] for image in shuffled(graphs, self._seed, "graphs")]
+
+    def _read_graphs(self) -> list[SceneGraph]:
+        source, tasks = self._settings.scene_graphs, self._settings.tasks
+        if source == "coco":
+            return [photograph.graph() for photograph in self._photographs.shuffled(self._seed)]
+        folder = self._data.folder(source)
+        if source == "gqa":
+            self.files.append(path := graph_file(folder))
+            return read_gqa(path)
+        files = genome_files(folder, relationships="relation" in tasks, attributes="attribute" in tasks)
+        self.files += filter(None, files)
+        return read_visual_genome(files)
+
+    def _propositions(self, task: Task, name: str, pair: Pair) -> Iterator[Proposition]:
+        for claim in (pair.true, pair.false):
+            true = claim is pair.true
+            yield Proposition(
+                id=f"{name}-{'true' if true else 'edited'}",
+                image=pair.image,
+                task=task,
+                question=claim.question,
+                label="yes" if true else "no",
+                pair=name,
+                tier=pair.tier,
+                attribute=pair.attribute,
+                source=self._source(task),
+                evidence=claim.evidence,
+            )
+
+    def _shortage(self, short: dict[Task, int], wanted: dict[Task, int]) -> str:
+        supplies = " and ".join(
+            f"{2 * pairs} of the {2 * wanted[task]} for {task} (from {self._source(task)})"
+            for task, pairs in short.items()
+        )
+        most = 2 * min(short.values()) * len(wanted)
+        remedy = f"set it to {most} or less, or leave" if most else "leave"
+        where = " of the images on disk" if self._settings.only_images_on_disk else ""
+        return (
+            f"dynahall.size asks for {self._settings.size} propositions, but the annotations{where} supply "
+            f"only {supplies}; {remedy} {min(short, key=short.__getitem__)} out of dynahall.tasks"
+        )
