@@ -1,5 +1,6 @@
 """MME's release: a folder per subtask, and in it two yes/no questions per image."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -21,6 +22,7 @@ SUBTASKS = tuple(subtask for group in GROUPS.values() for subtask in group)
 
 _WRAPPERS = ("mme_benchmark_release_version", "mme_benchmark")  # as the archive unpacks
 _IMAGE_ENDINGS = (".jpg", ".jpeg", ".png")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 class MmeQuestion(BaseModel):
@@ -69,10 +71,16 @@ def read_questions(path: Path) -> tuple[MmeQuestion, ...]:
 
 
 def _question(line: str, place: str) -> MmeQuestion:
-    cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
+    cells = [_unquoted(cell.strip()) for cell in line.split("\t") if cell.strip()]
     if len(cells) != 2:
         raise DataError(f"{place}: expected a question, a tab, and Yes or No, not {line!r:.120}")
     return check_row({"question": cells[0], "label": cells[1]}, MmeQuestion, place)
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet quotes whole cells. The release's own quotes are text, which `csv` could drop."""
+    match = _QUOTED.fullmatch(cell)
+    return match[1].replace('""', '"') if match else cell
 
 
 def _subtask_folder(root: Path, subtask: str) -> Path:
