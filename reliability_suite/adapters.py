@@ -26,6 +26,9 @@ class Adapter(Protocol):
     def decode(self, token_ids: list[int]) -> str:
         """Text, without control tokens."""
 
+    def encode(self, text: str) -> list[int]:
+        """Token ids, with no control token added. Only DynaHall needs it."""
+
 
 class MaskedAdapter(Adapter, Protocol):
     """Supply embeddings and logits, and our loop does the rest."""

@@ -22,8 +22,10 @@ from reliability_suite.probes.base import Dimension, Probe
 from reliability_suite.probes.chair import Chair, ChairSettings
 from reliability_suite.probes.commit_step import CommitStep
 from reliability_suite.probes.demographics import PADDINGS, Demographics, DemographicsSettings, PaddingChange
+from reliability_suite.probes.dynahall import DynaHall, DynaHallSettings
 from reliability_suite.probes.language import Language, LanguageSettings
 from reliability_suite.probes.length_bias import LengthBiasSettings, length_bias_dimensions
+from reliability_suite.probes.mme import Mme, MmeSettings
 from reliability_suite.probes.pope import Pope, PopeSettings
 from reliability_suite.sampling import Decoding
 from reliability_suite.validation import ConfigPath, StrictModel, beside_config, explain
@@ -65,6 +67,8 @@ class Settings(StrictModel):
     attention: AttentionSettings = AttentionSettings()
     demographics: DemographicsSettings = DemographicsSettings()
     length_bias: LengthBiasSettings = LengthBiasSettings()
+    dynahall: DynaHallSettings = DynaHallSettings()
+    mme: MmeSettings = MmeSettings()
     gates: GateTable = Field(default_factory=dict)
 
     @cached_property
@@ -80,6 +84,8 @@ class Settings(StrictModel):
             *([Attention(self.attention, self.chair, data)] if self.attention.layers else []),
             *(tight, loose, PaddingChange(tight, loose)),
             *length_bias_dimensions(self.length_bias, data),
+            DynaHall(self.dynahall, data),
+            *([Mme(self.mme, data)] if self.mme.enabled else []),
         ]
         return {dimension.name: dimension for dimension in every}
 
@@ -99,6 +105,7 @@ class Options:
     suite_config: str | None = None
     model: str | None = None
     base: str | None = None
+    steering: str | None = None
     data: str | None = None
     device: str | None = None
     dtype: str | None = None
@@ -109,6 +116,7 @@ class Options:
             if (value := getattr(self, field.name)) is not None and not value.strip():
                 raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
         model = {"path": self.model, "base": self.base, "device": self.device, "dtype": self.dtype}
+        model["steering"] = self.steering
         data = {name: Path(self.data, name) for name in DATA_FOLDERS} if self.data else {}
         layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
         return _checked(layer | ({"store": self.store} if self.store else {}), "options", folder=None)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from reliability_suite.data.records import check_row, read_json
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Gate, Metric
-from reliability_suite.probes.sections import Item, Section
+from reliability_suite.probes.sections import Chart, Item, Section
 from reliability_suite.sampling import ResolvedDecoding
 
 FORMAT = 1
@@ -57,6 +57,22 @@ class FirstContact(BaseModel):
     warnings: list[str] = []
 
 
+class Reach(BaseModel):
+    """Shares of one probe's replies."""
+
+    steered: float  # in at least one pass
+    at_locus: float | None  # None where a reply has no locus to steer
+    on_calibration_images: float
+
+
+class SteeringRecord(BaseModel):
+    digest: str
+    position: int
+    strength: float
+    heads: list[tuple[int, int]]  # layer and head
+    reach: dict[str, Reach]
+
+
 class Evidence(BaseModel):
     """All that a run has established so far. The verdict is a function of this and the checklist."""
 
@@ -67,12 +83,16 @@ class Evidence(BaseModel):
     counts: Counts = Field(default_factory=Counts)
     model: ModelRecord | None = None
     first_contact: FirstContact | None = None
+    steering: SteeringRecord | None = None
     metrics: dict[str, Metric] = {}
     settings: dict[str, Any] = {}
     sections: dict[str, Section] = {}
 
+    def section_of(self, metric: str) -> str:
+        return max((name for name in self.sections if metric.startswith(f"{name}.")), key=len)
+
     def worst_items(self, metric: str) -> list[Item]:
-        section = self.sections[metric.rpartition(".")[0]]
+        section = self.sections[self.section_of(metric)]
         by_id = {item.id: item for item in section.items}
         return [by_id[item_id] for item_id in self.metrics[metric].worst]
 
@@ -116,23 +136,30 @@ def read_results(run: Path) -> Results:
     return check_row(content, Results, str(path))
 
 
-class SweepRow(BaseModel):
-    name: str
-    decoding: ResolvedDecoding
-    metrics: dict[str, Metric]
-    passes: float  # this and the next are per caption
-    seconds: float | None  # None when every trace came from the store
-    gain_with_shorter_captions: bool
-
-
-class Sweep(BaseModel):
-    """sweep.json."""
+class Study(BaseModel):
+    """What the commands that gate nothing record about themselves."""
 
     format: int = FORMAT
     subject: str
     demo: bool
     model: ModelRecord | None
     settings: dict[str, Any]
-    rows: list[SweepRow]
     command: str = Field(default_factory=_command)
     versions: dict[str, str] = Field(default_factory=_versions)
+
+
+class SweepRow(BaseModel):
+    name: str
+    decoding: ResolvedDecoding
+    metrics: dict[str, Metric]
+    passes: float  # this and the next are per reply
+    seconds: float | None  # None when every trace came from the store
+    gain_with_shorter_captions: bool = False
+    charts: list[Chart] = []
+
+
+class Sweep(Study):
+    """sweep.json."""
+
+    columns: list[str]  # the metrics that its table shows
+    rows: list[SweepRow]

@@ -16,4 +16,5 @@ SuiteConfig = Annotated[str | None, typer.Option(metavar="FILE", help="The setti
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")]
 DType = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")]
 Data = Annotated[str | None, typer.Option(metavar="DIR", help="The folder of datasets.")]
+Store = Annotated[str | None, typer.Option(metavar="DIR", help="Where traces are kept between runs.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.")]

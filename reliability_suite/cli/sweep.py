@@ -1,13 +1,13 @@
-"""`reliability-suite sweep`: what other decodings do to hallucination, language, length and cost."""
+"""`reliability-suite sweep`: what other decodings do to captions or to DynaHall, and at what cost."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from reliability_suite.cli.options import Base, Data, Device, DType, ModelName, Out, SuiteConfig
+from reliability_suite.cli.options import Base, Data, Device, DType, ModelName, Out, Store, SuiteConfig
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.report.sweep import sweep_lines, write_sweep
@@ -15,11 +15,12 @@ from reliability_suite.runs import sweep as sweeping
 
 
 def sweep(
+    subject: Annotated[Literal["captions", "dynahall"], typer.Argument(help="What to ask for.")] = "captions",
     vary: Annotated[
         list[str] | None,
         typer.Option(
             metavar="FIELD=A,B",
-            help="A decoding field and its values; repeat it for a grid (default: the ablations).",
+            help="A decoding field or `format`, and its values; repeat for a grid (default: the ablations).",
         ),
     ] = None,
     model: ModelName = None,
@@ -27,20 +28,18 @@ def sweep(
     data: Data = None,
     suite_config: SuiteConfig = None,
     out: Out = None,
-    store: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Where traces are kept between runs.")
-    ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="At most N images.")] = None,
+    store: Store = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="At most N replies a row.")] = None,
     device: Device = None,
     dtype: DType = None,
 ) -> None:
-    """Caption the same images under several decodings, and compare them. It gates nothing."""
+    """Ask the same things under several decodings, and compare them. It gates nothing."""
     options = Options(
         suite_config=suite_config, model=model, base=base, data=data, store=store, device=device, dtype=dtype
     )
     settings, _ = load_settings(options)
     settings.model.source  # noqa: B018 (a missing model is named before any data is read)
-    results = sweeping.sweep(settings, _grid(vary or []), limit)
+    results = sweeping.sweep(settings, sweeping.SUBJECTS[subject], _grid(vary or []), limit)
     page: Path = write_sweep(results, out)
     typer.echo("\n".join([*sweep_lines(results), f"Report: {page}"]))
 

@@ -1,6 +1,6 @@
 """The gates of a run: every metric that has a limit, from the defaults or from the config."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -12,15 +12,6 @@ from reliability_suite.gates.metrics import Metric, MetricSpec
 from reliability_suite.validation import suggestion
 
 Status = Literal["pass", "fail", "off", "skipped", "deselected", "unmeasured"]
-
-# Names that no probe measures. A config may turn them off, and never give them a limit that nothing checks.
-RESERVED = (
-    *(f"dynahall.{task}.accuracy" for task in ("existence", "counting", "attribute", "relation")),
-    *(
-        f"dynahall.{name}"
-        for name in ("false_positive_rate", "false_negative_rate", "drift", "window_share", "invalid_rate")
-    ),
-)
 
 
 class Gate(BaseModel):
@@ -44,8 +35,9 @@ class Gate(BaseModel):
 
 def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Limit | None]) -> dict[str, Gate]:
     """A metric takes the entry with its exact name, else the last pattern that matches, else its default."""
-    for pattern, limit in table.items():
-        _check_pattern(pattern, limit, specs)
+    for pattern in table:
+        if not any(fnmatchcase(name, pattern) for name in specs):
+            raise SettingsError(f"gates: {pattern!r} matches no metric; {suggestion(pattern, specs)}")
     gates = {}
     for name, spec in specs.items():
         matching = [pattern for pattern in table if fnmatchcase(name, pattern)]
@@ -60,19 +52,6 @@ def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Limit | None]
         elif spec.default:
             gates[name] = Gate(limit=None, source="config", status="off")
     return gates
-
-
-def _check_pattern(pattern: str, limit: Limit | None, measured: Collection[str]) -> None:
-    if any(fnmatchcase(name, pattern) for name in measured):
-        return
-    if not any(fnmatchcase(name, pattern) for name in RESERVED):
-        raise SettingsError(
-            f"gates: {pattern!r} matches no metric; {suggestion(pattern, [*measured, *RESERVED])}"
-        )
-    if limit:
-        raise SettingsError(
-            f'gates: this version cannot measure {pattern!r}; remove the limit or set it "off"'
-        )
 
 
 def _check_scale(pattern: str, limit: Limit, spec: MetricSpec) -> None:

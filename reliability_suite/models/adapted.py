@@ -56,10 +56,7 @@ class _Adapted(Model, Generic[Kind]):
         super().__init__(name, ModelOptions(batch_size=batch_size))
         self.adapter = adapter
         for need in ("end_ids", "decode", *self.needs):
-            member = getattr(adapter, need, None)
-            # A protocol's own methods are inherited, and return None.
-            if member is None or getattr(member, "__module__", None) == Adapter.__module__:
-                raise ModelError(f"the adapter {type(adapter).__name__} does not define {need}")
+            self._require(need)
         self.options = where_it_lies(nn.ModuleList(self._modules()), self.options)
         self.kind = "revising" if getattr(adapter, "revises", False) else "masked"
         own = adapter.decoding.over(self.usual)
@@ -68,6 +65,12 @@ class _Adapted(Model, Generic[Kind]):
             *(own.over(Decoding(length=-(-length // block) * block)) for length in (_SHORT_ANSWER, _CAPTION))
         )
 
+    def _require(self, name: str, purpose: str = "") -> None:
+        member = getattr(self.adapter, name, None)
+        # A protocol's own methods are inherited, and return None.
+        if member is None or getattr(member, "__module__", None) == Adapter.__module__:
+            raise ModelError(f"the adapter {type(self.adapter).__name__} does not define {name}{purpose}")
+
     @property
     def fingerprint(self) -> str | None:
         given = self.adapter.fingerprint
@@ -75,6 +78,11 @@ class _Adapted(Model, Generic[Kind]):
 
     def token_text(self, token_id: int) -> str:
         return self.adapter.decode([token_id]) or f"<{token_id}>"
+
+    def _token_ids(self, text: str) -> Sequence[int]:
+        self._require("encode", ", by which DynaHall finds the tokens for yes and no")
+        with blaming(f"{self.name}: encode"):
+            return self.adapter.encode(text)
 
     def _modules(self) -> list[nn.Module]:
         return [one for one in (self.adapter, *vars(self.adapter).values()) if isinstance(one, nn.Module)]

@@ -13,12 +13,16 @@ from PIL import Image
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError, ModelError, ReliabilityError, SettingsError
 from reliability_suite.hashing import hash_values
-from reliability_suite.models.batching import ImageInMemory, Request, pixel_digest, rounds
+from reliability_suite.models.batching import ImageInMemory, NoisyImage, Request, pixel_digest, rounds
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.sampling import Decoding, Defaults, Kind, ResolvedDecoding, Task, Trace
+from reliability_suite.sampling.leanings import with_leanings
+from reliability_suite.scoring.answer_formats import spellings
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from reliability_suite.models.steering import Steering
 
 ImageLike = str | os.PathLike[str] | Image.Image
 
@@ -44,6 +48,7 @@ class Model(ABC):
     family: str
     defaults: Defaults
     kind: Kind = "masked"
+    steering: "Steering | None" = None
 
     def __init__(self, name: str, options: ModelOptions) -> None:
         self.name = name
@@ -54,6 +59,10 @@ class Model(ABC):
     @abstractmethod
     def token_text(self, token_id: int) -> str:
         """One token as text, control tokens included."""
+
+    @abstractmethod
+    def _token_ids(self, text: str) -> Sequence[int]:
+        """Plain text as tokens, with nothing added."""
 
     @abstractmethod
     def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
@@ -97,6 +106,18 @@ class Model(ABC):
         """The image as token ids, for a model that has an image tokenizer."""
         return None
 
+    def spelling(self, words: Iterable[str]) -> dict[int, str]:
+        """The tokens that each spell one of these words whole, in any case and spacing."""
+        return {
+            token: word
+            for word in words
+            for form in spellings(word)
+            # After a line break, SentencePiece gives the form that has no space before it.
+            for before in ("", " ", "\n")
+            for token in self._token_ids(before + form)[-1:]
+            if self.token_text(token).strip() == form
+        }
+
     def check_attention(self, layers: Sequence[int], decoding: ResolvedDecoding) -> None:
         """Raise unless attention on the image can be recorded at these layers."""
         raise SettingsError(f"the attention analysis needs a masked family, and {self.name} is {self.family}")
@@ -134,11 +155,12 @@ class Model(ABC):
         *,
         watch: Sequence[int] = (),
         attention: Sequence[int] = (),
+        answers: Sequence[str] = (),
     ) -> list[Trace]:
         """One trace per (image, prompt).
 
         `watch` lists token ids whose scores to record at every step, and `attention` layers at which to
-        record attention on the image.
+        record attention on the image. `answers`, in place of `watch`, lists words whose leanings to record.
         """
         resolved = self.resolve(decoding or Decoding())
         checked = cache(ImageFile.checked)
@@ -149,6 +171,7 @@ class Model(ABC):
                 resolved,
                 tuple(watch),
                 tuple(attention),
+                tuple(answers),
             )
             for image, prompt in requests
         ]
@@ -161,9 +184,12 @@ class Model(ABC):
             self.load()
             encoded: dict[str, tuple[Any, str]] = {}
             for batch in batches:
+                first, words = batch[0], self.spelling(batch[0].answers)
                 with self._running():
                     rows = [self._row(request, encoded) for request in batch]
-                    traces = self._decoded(rows, batch[0].decoding, batch[0].watch, batch[0].attention)
+                    traces = self._decoded(rows, first.decoding, [*words] or first.watch, first.attention)
+                if words:
+                    traces = [with_leanings(trace, words) for trace in traces]
                 yield dict(zip(batch, traces, strict=True))
 
     def decode_batch(
@@ -206,7 +232,7 @@ class Model(ABC):
         )
 
     @contextmanager
-    def taking(self, image: ImageFile | ImageInMemory) -> Iterator[None]:
+    def taking(self, image: ImageFile | ImageInMemory | NoisyImage) -> Iterator[None]:
         """Name the image when an image processor refuses it."""
         try:
             yield

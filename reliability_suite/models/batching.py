@@ -5,11 +5,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 from PIL import Image
 
 from reliability_suite.data.images import ImageFile, upright_rgb
 from reliability_suite.hashing import hash_bytes, hash_values
 from reliability_suite.sampling import ResolvedDecoding
+
+_MEAN_LEVEL, _LEVEL_SPREAD = 114.0, 68.0  # of photographs, as CLIP normalises them
 
 
 @dataclass(frozen=True)
@@ -28,22 +31,44 @@ class ImageInMemory:
         return self.pixels
 
 
+@dataclass(frozen=True)
+class NoisyImage:
+    source: ImageFile
+    signal: float
+
+    @property
+    def digest(self) -> str:
+        return hash_values(self.source.digest, self.signal)
+
+    def load(self) -> Image.Image:
+        return with_noise(self.source.load(), self.signal)
+
+
+def with_noise(image: Image.Image, signal: float) -> Image.Image:
+    """`signal` is the share of the variance that is left to the image. Its pixels seed the noise."""
+    pixels = np.asarray(image) - _MEAN_LEVEL
+    noise = np.random.default_rng(int(pixel_digest(image), 16)).normal(0, _LEVEL_SPREAD, pixels.shape)
+    levels = _MEAN_LEVEL + signal**0.5 * pixels + (1 - signal) ** 0.5 * noise
+    return Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
+
+
 def pixel_digest(image: Image.Image) -> str:
     return hash_values(image.size, hash_bytes(image.tobytes()))
 
 
 @dataclass(frozen=True)
 class Request:
-    image: ImageFile | ImageInMemory
+    image: ImageFile | ImageInMemory | NoisyImage
     prompt: str
     decoding: ResolvedDecoding
     watch: tuple[int, ...] = ()
     attention: tuple[int, ...] = ()  # layers
+    answers: tuple[str, ...] = ()  # the words whose leanings to record, in place of `watch`
 
     @property
     def kind(self) -> Hashable:
         """What the requests of one batch have in common."""
-        return self.decoding, self.watch, self.attention
+        return self.decoding, self.watch, self.attention, self.answers
 
 
 def rounds(requests: Iterable[Request], batch_size: int) -> Iterator[list[list[Request]]]:

@@ -1,11 +1,12 @@
 """What the masked-diffusion families share: a prompt of embeddings, the decoder, and the one loop."""
 
+import copy
 import re
 from abc import abstractmethod
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import torch
 from PIL import Image
@@ -13,17 +14,22 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.hashing import hash_values
 from reliability_suite.models import spreading
 from reliability_suite.models.attention import AttentionWatcher
 from reliability_suite.models.base import Rendered, Row, differing
+from reliability_suite.models.batching import Request
 from reliability_suite.models.chat import ChatTokenizer
-from reliability_suite.models.checkpoints.checkpoint import Parsed, parse
+from reliability_suite.models.checkpoints.checkpoint import Checkpoint, Parsed, parse
 from reliability_suite.models.checkpoints.filling import fill
 from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import Decoder, DecoderConfig
+from reliability_suite.models.heads import HeadReadings, SteeredBatch, read_heads
+from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.prompt_batch import Prompt, PromptBatch
+from reliability_suite.models.steering import Steering
 from reliability_suite.models.stored import StoredModel, check_context
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
@@ -50,7 +56,7 @@ class MaskedNetwork(nn.Module):
 
 
 class MaskedModel(StoredModel):
-    accepts = StoredModel.accepts | {"template"}
+    accepts = StoredModel.accepts | {"template", "steering"}
     shifted_logits: ClassVar[bool]  # whether the state before a position predicts it
     prefix_cache: ClassVar[Literal["alone", "beside_masks"] | None] = None
     own_fields: ClassVar[frozenset[str]] = frozenset()  # of `pipeline` and `stop`
@@ -64,6 +70,18 @@ class MaskedModel(StoredModel):
     image_ids: Container[int] = (IMAGE,)
 
     network: MaskedNetwork
+
+    def __init__(self, checkpoint: Checkpoint, options: ModelOptions, live: nn.Module | None = None) -> None:
+        super().__init__(checkpoint, options, live)
+        if path := options.steering:
+            self.steering = Steering.read(path)
+            if self.steering.plan.checkpoint_hash != self.checkpoint_hash:
+                raise ModelError(
+                    f"{path} was calibrated on another checkpoint than {self.name}; "
+                    "run `reliability-suite steer` on this one"
+                )
+            if not self.steering.fits(self.config):
+                raise ModelError(f"the steering file {path} is damaged: it does not fit the model's heads")
 
     @abstractmethod
     def _build(self, weights: Weights) -> MaskedNetwork:
@@ -111,6 +129,30 @@ class MaskedModel(StoredModel):
 
     def token_text(self, token_id: int) -> str:
         return self.tokenizer.decode([token_id], keep_controls=True) or f"<{token_id}>"
+
+    def _token_ids(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text)
+
+    @property
+    def fingerprint(self) -> str | None:
+        plain = super().fingerprint
+        return hash_values(plain, self.steering.digest) if plain and self.steering else plain
+
+    def steered(self, steering: Steering) -> Self:
+        """A twin that shares the weights."""
+        twin = copy.copy(self.load())
+        twin.steering = steering
+        return twin
+
+    def read_heads(self, requests: Iterable[Request], position: int) -> Iterator[HeadReadings]:
+        """One request at a time, since a backward pass keeps every layer's states. Answers are yes, no."""
+        self.load()
+        for request in requests:
+            yes, no = ([*self.spelling([word])] for word in request.answers)
+            with self._running():
+                batch = self._batch([self._row(request, {})], request.decoding)
+                readings = read_heads(batch, position, self.alphabet.mask_id, yes, no)
+            yield readings
 
     def render(self, image: Image.Image, prompt: str) -> Rendered:
         ids = self._checked_ids("{prompt}")
@@ -193,14 +235,16 @@ class MaskedModel(StoredModel):
             raise SettingsError("the attention analysis needs prefix_cache = false")
 
     def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
-        return self._denoise(self._batch(rows, decoding), rows, decoding, watch)
+        batch = self._batch(rows, decoding)
+        return self._denoise_steered(batch, batch, rows, decoding, watch)
 
     def _decode_attending(
         self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int], layers: Sequence[int]
     ) -> list[Trace]:
-        watcher = AttentionWatcher(self._batch(rows, decoding), layers, self.alphabet.mask_id)
+        batch = self._batch(rows, decoding)
+        watcher = AttentionWatcher(batch, layers, self.alphabet.mask_id)
         with watcher.attached():
-            traces = self._denoise(watcher, rows, decoding, watch)
+            traces = self._denoise_steered(watcher, batch, rows, decoding, watch)
         return [
             trace.model_copy(update={"attention": watcher.of_row(row)}) for row, trace in enumerate(traces)
         ]
@@ -215,6 +259,19 @@ class MaskedModel(StoredModel):
         elif decoding.prefix_cache:
             batch.cache_prompts_beside_masks(self.alphabet.mask_id)
         return batch
+
+    def _denoise_steered(
+        self,
+        outer: Denoiser,
+        batch: PromptBatch,
+        rows: Sequence[Row],
+        decoding: ResolvedDecoding,
+        watch: Sequence[int],
+    ) -> list[Trace]:
+        if self.steering is None:
+            return self._denoise(outer, rows, decoding, watch)
+        steered = SteeredBatch(outer, batch, self.steering, self.alphabet.mask_id)
+        return steered.noted(self._denoise(steered, rows, decoding, watch))
 
     def _denoise(
         self, batch: Denoiser, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]

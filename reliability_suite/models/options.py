@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue
 
-from reliability_suite.validation import StrictModel
+from reliability_suite.validation import ConfigPath, StrictModel
 
 DType = Literal["float32", "bfloat16", "float16"]
 Source = Annotated[str, Field(min_length=1)]  # a folder or a hub id
@@ -20,6 +20,7 @@ class ModelOptions(StrictModel):
     system_prompt: str | None = None  # the family's own when unset
     template: str | None = None  # the whole prompt, around {image} and {prompt}
     processor: dict[str, JsonValue] = Field(default_factory=dict)  # overrides of the image processing
+    steering: ConfigPath | None = None  # a file from `reliability-suite steer`
 
     # MMaDA only
     image_tokenizer: Source | None = None

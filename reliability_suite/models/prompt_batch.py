@@ -72,6 +72,14 @@ class PromptBatch(Denoiser):
     def head(self, states: Tensor) -> Tensor:
         return self._head(states)
 
+    def computes(self, position: int) -> bool:
+        """Whether each pass computes the state that predicts `position`, rather than a cache holding it."""
+        return position < self.length and -self.column(position) <= self._positions.shape[1]
+
+    def column(self, position: int) -> int:
+        """Where, counted from the end of the decoder's input, the state that predicts `position` lies."""
+        return position - self.length - self.shift
+
     def _cache(self, embeddings: Tensor, kept: int) -> None:
         width = embeddings.shape[1]
         visible = None if self._visible is None else self._visible[:, :width]

@@ -65,7 +65,7 @@ class StoredModel(Model):
     @cached_property
     def _fingerprint(self) -> str:
         # The checkpoint's hash covers the content of the base and of the image tokenizer.
-        ignored = {"device", "batch_size", "base", "image_tokenizer"}
+        ignored = {"device", "batch_size", "base", "image_tokenizer", "steering"}
         options = self.options.model_dump(exclude=ignored, exclude_defaults=True)
         return hash_values(self.family, self._implementation(), self.checkpoint.digest, options)
 

@@ -11,8 +11,12 @@ _NO_GATE = "no limit is set"
 _OPT_IN = ("attention.", "length_bias.")  # the settings decide whether these have any metric
 
 
-def parametrize(metafunc: pytest.Metafunc, patterns: Iterable[str], settings: Settings) -> None:
-    known = [name for probe in settings.dimensions.values() for name in probe.metrics]
+def parametrize(
+    metafunc: pytest.Metafunc, patterns: Iterable[str], settings: Settings, *, others: bool = False
+) -> None:
+    """`others` keeps to the metrics that have no default limit."""
+    specs = {name: spec for probe in settings.dimensions.values() for name, spec in probe.metrics.items()}
+    known = [name for name, spec in specs.items() if not (others and spec.default)]
     cases = {}
     for pattern in patterns:
         names = [name for name in known if fnmatchcase(name, pattern)]

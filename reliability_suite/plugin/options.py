@@ -10,8 +10,9 @@ from reliability_suite.config import Options
 _TEXT_OPTIONS = {
     "--model": ("PATH_OR_HUB_ID", "the checkpoint to gate, or package.module:factory (default: the demo)"),
     "--base": ("PATH_OR_HUB_ID", "the model that supplies what a fine-tune's folder lacks"),
+    "--steering": ("FILE", "steer the checkpoint with a file from `reliability-suite steer`"),
     "--suite-config": ("FILE", "the settings (default: the nearest reliability.toml or pyproject.toml)"),
-    "--data": ("DIR", "the folder of datasets: coco/, pope/, fairface/, mcqa/, cub/ and dogs/"),
+    "--data": ("DIR", "the folder of datasets, with coco/, pope/ and so on in it"),
     "--out": ("DIR", "where to write the results (default: a new folder under reports/)"),
     "--store": ("DIR", "where traces are kept between runs (default: reports/.traces)"),
     "--device": ("DEVICE", "cpu, cuda or cuda:N (default: the GPU when there is one)"),

@@ -77,7 +77,7 @@ class GateSession:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if mark := metafunc.definition.get_closest_marker("gates"):
             self._gating = True
-            collection.parametrize(metafunc, mark.args, self.run.settings)
+            collection.parametrize(metafunc, mark.args, self.run.settings, **mark.kwargs)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:

@@ -13,8 +13,10 @@ from pydantic import AfterValidator
 from reliability_suite.data.images import ImageFile
 from reliability_suite.gates import Metric, MetricSpec
 from reliability_suite.hashing import hash_values
-from reliability_suite.probes.sections import Item, Section, Table
+from reliability_suite.models.batching import Request
+from reliability_suite.probes.sections import Chart, Item, Section, Table
 from reliability_suite.sampling import Decoding, Kind, ResolvedDecoding, Task, Trace
+from reliability_suite.scoring.answer_formats import AnswerFormat
 from reliability_suite.stats import Estimate
 from reliability_suite.validation import StrictModel
 
@@ -50,6 +52,7 @@ class Measurement(NamedTuple):
     items: Sequence[Item]
     metrics: dict[str, Metric]
     tables: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ class Dimension(ABC):
 
     def section(self, found: Measurement, **facts: Any) -> Section:
         shown = {"title": self.title, "note": self.note, "show_images": self.show_images}
-        return Section(items=list(found.items), tables=list(found.tables), **shown | facts)
+        return Section(
+            items=list(found.items), tables=list(found.tables), charts=list(found.charts), **shown | facts
+        )
 
     def _measurement(
         self,
@@ -115,6 +120,13 @@ class Probe(Dimension):
     task: ClassVar[Task]
     decoding: Decoding
     attention: tuple[int, ...] = ()  # the layers to record
+    answers: tuple[str, ...] = ()  # the words whose leanings to record
+    answer_format: AnswerFormat | None = None  # for replies that have a locus
+
+    def requests(self, plan: Plan, decoding: ResolvedDecoding) -> list[Request]:
+        return [
+            Request(*one, decoding, attention=self.attention, answers=self.answers) for one in plan.questions
+        ]
 
     @abstractmethod
     def plan(self, sample: Sample) -> Plan:

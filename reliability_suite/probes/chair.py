@@ -50,6 +50,13 @@ class ObservedMention(BaseModel):
     end: int
     hallucinated: bool
     positions: list[int] = []  # the response positions that wrote it
+    lead: float | None = None  # the share of their windows for which they had been the top prediction
+
+    def traced(self, trace: Trace) -> Self:
+        positions = trace.positions(self.start, self.end)
+        guesses = [trace.guesses[position] for position in positions] if trace.guesses else []
+        lead = min((one.lead / one.window for one in guesses if one and one.window), default=None)
+        return self.model_copy(update={"positions": positions, "lead": lead})
 
 
 class ChairItem(Item):
@@ -71,10 +78,7 @@ class ChairItem(Item):
         return set(self.present) - self.mentioned
 
     def traced(self, image: ImageFile, trace: Trace) -> Self:
-        mentions = [
-            mention.model_copy(update={"positions": trace.positions(mention.start, mention.end)})
-            for mention in self.mentions
-        ]
+        mentions = [mention.traced(trace) for mention in self.mentions]
         return super().traced(image, trace).model_copy(update={"mentions": mentions})
 
 

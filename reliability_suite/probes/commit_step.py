@@ -29,6 +29,7 @@ class ScoredMention(BaseModel):
     hallucinated: bool
     step: int  # the latest of its tokens', within the block
     confidence: float  # the lowest of its tokens'
+    lead: float | None
 
 
 class CommitItem(Item):
@@ -51,6 +52,10 @@ class CommitStep(Analysis):
         "grounded_step": MetricSpec("Mean commit step of grounded mentions", unit="steps"),
         "hallucinated_confidence": MetricSpec("Mean confidence of hallucinated mentions"),
         "grounded_confidence": MetricSpec("Mean confidence of grounded mentions"),
+        "hallucinated_lead": MetricSpec(
+            "Of its window, how long a hallucinated word had already led at its commit"
+        ),
+        "grounded_lead": MetricSpec("The same, for a grounded word"),
     }
 
     def __init__(self, chair: Chair) -> None:
@@ -72,11 +77,14 @@ class CommitStep(Analysis):
             np.array([one.step for one in mentions]),
             np.array([one.confidence for one in mentions]),
         )
+        lead = np.array([one.lead for one in mentions], float)
 
         estimates = {"base_rate": stats.ratio(wrong, 1, images)}
         for kind, chosen in (("hallucinated", wrong), ("grounded", ~wrong)):
             estimates[f"{kind}_step"] = stats.mean(step[chosen], list(compress(images, chosen)))
             estimates[f"{kind}_confidence"] = stats.mean(confidence[chosen], list(compress(images, chosen)))
+            waited = chosen & ~np.isnan(lead)
+            estimates[f"{kind}_lead"] = stats.mean(lead[waited], list(compress(images, waited)), most=1)
 
         skips, fewer = {}, min(wrong.sum(), (~wrong).sum())
         if fewer < FEWEST_MENTIONS:
@@ -118,6 +126,7 @@ def _scored(caption: ChairItem, block_length: int) -> CommitItem:
             hallucinated=one.hallucinated,
             step=max(map(within_block, one.positions)),
             confidence=min(confidence[position] or 0 for position in one.positions),
+            lead=one.lead,
         )
         for one in caption.mentions
         if one.positions

@@ -30,6 +30,7 @@ from reliability_suite.probes.base import (
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import parse_yes_no
+from reliability_suite.scoring.answer_formats import FORMATS
 
 
 class PopeSettings(ProbeSettings):
@@ -45,6 +46,7 @@ class PopeItem(Item):
 
 class Pope(Probe):
     task = "short_answer"
+    answer_format = FORMATS["yes_no"]
     specs: Mapping[str, MetricSpec] = {
         "yes_bias": MetricSpec(
             "Yes rate minus the labels' yes share", Limit(min=-0.1, max=0.1), "difference"

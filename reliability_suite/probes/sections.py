@@ -10,6 +10,8 @@ from reliability_suite.gates.metrics import Unit
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.sampling.trace import Span
 
+_BULKY = ("watched", "scores", "leanings", "guesses", "attention")
+
 
 class Item(BaseModel):
     """One reply and its reading. A probe adds the fields of its own."""
@@ -24,11 +26,12 @@ class Item(BaseModel):
     fault: str | None  # what is wrong with the reply, in words
     marks: list[Span] = []  # where in the reply
     trace: Trace | None = None
+    margins: list[tuple[int, float]] = []  # at the answer, by step; the last is at its commit
 
     def traced(self, image: ImageFile, trace: Trace) -> Self:
         """This item, for a reply that we decoded."""
         # The store keeps the bulky parts; an item keeps what its probe read from them.
-        brief = trace.model_copy(update={"watched": [], "scores": [], "guesses": [], "attention": []})
+        brief = trace.model_copy(update={name: [] for name in _BULKY})
         return self.model_copy(update={"image": str(image.path), "image_hash": image.digest, "trace": brief})
 
     def restated(self, fault: str | None, marks: list[Span]) -> dict[str, object]:
@@ -50,6 +53,14 @@ class Table(BaseModel):
     columns: list[str]
     rows: dict[str, list[float | None]]
     unit: Unit = "rate"
+    other_units: dict[str, Unit] = {}  # by column
+
+
+class Chart(BaseModel):
+    title: str
+    x: str  # this and the next name the axes
+    y: str
+    lines: dict[str, list[tuple[float, float]]]
 
 
 class Section(BaseModel):
@@ -59,6 +70,7 @@ class Section(BaseModel):
     data_hashes: dict[str, str]
     decoding: ResolvedDecoding | None = None
     tables: list[Table] = []
+    charts: list[Chart] = []
     note: str | None = None
     show_images: bool = True
     source: str | None = None  # the section whose items of the same ids hold the traces

@@ -50,13 +50,18 @@ def gauge(metric: Metric, limit: Limit) -> Gauge | None:
 
 
 def metrics_of(results: Results, section: str) -> dict[str, Metric]:
+    """Its own, without those of its subgroups, which its tables show."""
     return {name: metric for name, metric in results.metrics.items() if name.rpartition(".")[0] == section}
 
 
 def examples(results: Results, section: str) -> list[Item]:
     """The worst items of the failed gates or, with none failed, of all; else simply the first items."""
     names = list(metrics_of(results, section))
-    failed = [name for name in names if name in results.gates and results.gates[name].status == "fail"]
+    failed = [
+        name
+        for name, gate in results.gates.items()
+        if gate.status == "fail" and results.section_of(name) == section
+    ]
     in_turn = chain.from_iterable(zip_longest(*(results.worst_items(name) for name in failed or names)))
     chosen = list({item.id: item for item in in_turn if item}.values())
     source = results.sections.get(results.sections[section].source or "")

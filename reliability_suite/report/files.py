@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
@@ -43,14 +43,16 @@ def write_report(results: Results, folder: Path | None) -> Path:
     return write_files(contents, folder or new_folder("demo" if results.demo else results.subject))
 
 
-def write_files(contents: dict[str, str], folder: Path) -> Path:
+def write_files(contents: Mapping[str, str | bytes], folder: Path) -> Path:
     """Each is written whole or not at all. Returns the first one's path."""
     folder = folder.absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
             draft = folder / f".{name}.draft"
-            draft.write_text(content, encoding="utf-8", errors="backslashreplace")
+            draft.write_bytes(
+                content.encode(errors="backslashreplace") if isinstance(content, str) else content
+            )
             draft.replace(folder / name)
     except OSError as error:
         raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from reliability_suite import demo
-from reliability_suite.report import exhibits, wording
+from reliability_suite.report import charts, exhibits, wording
 
 
 def render(template: str, **content: object) -> str:
@@ -28,6 +28,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(wording=wording, exhibits=exhibits, demo_notice=demo.NOTICE)
+    environment.globals.update(wording=wording, exhibits=exhibits, charts=charts, demo_notice=demo.NOTICE)
     environment.filters.update(code=_code, file_name=lambda path: PurePath(path).name)
     return environment

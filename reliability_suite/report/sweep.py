@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reliability_suite import demo
+from reliability_suite.probes.sections import Chart
 from reliability_suite.report import wording
 from reliability_suite.report.files import new_folder, write_files
 from reliability_suite.report.pages import render
@@ -25,7 +26,7 @@ class Bar(NamedTuple):
 
 
 def table(sweep: Sweep) -> list[list[str]]:
-    names = list(sweep.rows[0].metrics)
+    names = sweep.columns
     return [
         ["Decoding", *(name.rpartition(".")[2] for name in names), "passes", "seconds"],
         *(
@@ -49,9 +50,24 @@ def sweep_lines(sweep: Sweep) -> Iterator[str]:
 
 
 def write_sweep(sweep: Sweep, folder: Path | None) -> Path:
-    page = render("sweep.html", sweep=sweep, table=table(sweep), panels=dict(_panels(sweep)), shorter=SHORTER)
+    page = render(
+        "sweep.html",
+        sweep=sweep,
+        table=table(sweep),
+        panels=dict(_panels(sweep)),
+        shorter=SHORTER,
+        curves=_curves(sweep),
+    )
     folder = folder or new_folder(f"sweep-{'demo' if sweep.demo else Path(sweep.subject).name}")
     return write_files({"sweep.html": page, "sweep.json": sweep.model_dump_json(indent=2) + "\n"}, folder)
+
+
+def _curves(sweep: Sweep) -> list[Chart]:
+    """Each row's first line, side by side."""
+    drawn = {row.name: row.charts[0] for row in sweep.rows if row.charts}
+    lines = {name: next(iter(chart.lines.values())) for name, chart in drawn.items()}
+    update = {"title": "Stage-wise false positives", "lines": lines}
+    return [chart.model_copy(update=update) for chart in list(drawn.values())[:1]]
 
 
 def _panels(sweep: Sweep) -> Iterator[tuple[str, list[Bar]]]:
@@ -60,9 +76,9 @@ def _panels(sweep: Sweep) -> Iterator[tuple[str, list[Bar]]]:
         name: [
             (one.value or 0, one.low or 0, one.high or 0) for one in (row.metrics[name] for row in sweep.rows)
         ]
-        for name in sweep.rows[0].metrics
+        for name in sweep.columns
     }
-    spans["forward passes per caption"] = [(row.passes,) * 3 for row in sweep.rows]
+    spans["forward passes per reply"] = [(row.passes,) * 3 for row in sweep.rows]
     for column, (title, values) in enumerate(spans.items(), start=1):
         widest = max(map(max, values)) or 1
         yield (

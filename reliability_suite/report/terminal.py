@@ -61,6 +61,8 @@ def closing_lines(results: Results, report: Path | None) -> Iterator[tuple[str, 
         yield "", None
     for warning in results.first_contact.warnings if results.first_contact else []:
         yield f"WARNING: {warning}", "yellow"
+    for line in wording.steering(results.steering) if results.steering else []:
+        yield line, "yellow"
     if work := wording.work(results.counts):
         yield work, None
     if results.demo:

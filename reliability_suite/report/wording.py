@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from reliability_suite.gates import Gate, Limit, Metric
 from reliability_suite.gates.metrics import Unit
-from reliability_suite.results import Counts, FirstContact, Results
+from reliability_suite.results import Counts, FirstContact, Results, SteeringRecord
 
 _NOT_MEASURED = {
     "off": "turned off in the config",
@@ -73,7 +73,7 @@ def voids(results: Results) -> dict[str, list[str]]:
 
 
 def not_measured(results: Results) -> dict[str, list[str]]:
-    """Gate names by reason. A probe none of whose gates was measured stands as one pattern."""
+    """Gate names by reason. A group none of whose gates was measured stands as one pattern."""
     groups: dict[str, list[str]] = {}
     for name, gate in results.gates.items():
         if (
@@ -81,18 +81,35 @@ def not_measured(results: Results) -> dict[str, list[str]]:
             if gate.status == "skipped"
             else _NOT_MEASURED.get(gate.status)
         ):
-            probe = name.rpartition(".")[0]
-            whole = all(
-                one.status == gate.status for key, one in results.gates.items() if key.startswith(f"{probe}.")
+            starts = (name[: index + 1] for index, char in enumerate(name) if char == ".")
+            alike = (
+                f"{start}*"
+                for start in starts
+                if all(
+                    one.status == gate.status for key, one in results.gates.items() if key.startswith(start)
+                )
             )
-            groups.setdefault(reason, []).append(f"{probe}.*" if whole else name)
+            groups.setdefault(reason, []).append(next(alike, name))
     return {reason: list(dict.fromkeys(names)) for reason, names in groups.items()}
 
 
 def headline(results: Results) -> str:
     """The verdict, with what must always be read beside it."""
-    caveats = ["demo"] * results.demo + ["incomplete"] * (not results.complete and results.verdict != "error")
+    caveats = ["demo"] * results.demo + ["steered"] * bool(results.steering)
+    caveats += ["incomplete"] * (not results.complete and results.verdict != "error")
     return results.verdict.upper() + (f" ({', '.join(caveats)})" if caveats else "")
+
+
+def steering(record: SteeringRecord) -> list[str]:
+    lines = [
+        f"Steered: {len(record.heads)} heads at position {record.position}, strength {record.strength:g}."
+    ]
+    for name, reach in record.reach.items():
+        share, where = (reach.steered, "") if reach.at_locus is None else (reach.at_locus, " at their locus")
+        seen = reach.on_calibration_images
+        leak = f"; {seen:.1%} are about images that it was calibrated on" if seen else ""
+        lines.append(f"{name}: {share:.1%} of the replies were steered{where}{leak}.")
+    return lines
 
 
 def setup(contact: FirstContact) -> list[tuple[str, str]]:

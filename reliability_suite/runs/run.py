@@ -8,14 +8,25 @@ from reliability_suite.adapters import Adapter
 from reliability_suite.config import Settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Metric
-from reliability_suite.models import Model, ModelOptions, Request, open_model
+from reliability_suite.models import Model, ModelOptions, open_model
 from reliability_suite.probes.base import Analysis, Dimension, Measurement, Plan, Probe, Sample
 from reliability_suite.probes.sections import Section
 from reliability_suite.results import Evidence, ModelRecord
 from reliability_suite.runs.first_contact import Greeter
 from reliability_suite.runs.generation import obtain
+from reliability_suite.runs.steered import steering_record
 from reliability_suite.sampling import ResolvedDecoding
 from reliability_suite.verdict import incomplete, nothing_measured, omissions
+
+
+def model_record(model: Model) -> ModelRecord:
+    return ModelRecord(
+        family=model.family,
+        checkpoint_hash=model.checkpoint_hash,
+        fingerprint=model.fingerprint,
+        device=model.options.device,
+        dtype=model.options.dtype,
+    )
 
 
 class Run:
@@ -63,7 +74,9 @@ class Run:
     def adopt(self, supplied: object) -> Model:
         """The model for an object that the user's code handed over. It runs where it lies."""
         named = self.settings.model
-        options = ModelOptions(batch_size=named.batch_size)
+        # Steering that the object cannot take is refused, never dropped.
+        steering = None if isinstance(supplied, Model) and supplied.steering else named.steering
+        options = ModelOptions(batch_size=named.batch_size, steering=steering)
         if isinstance(supplied, str | PathLike):
             options = named.options
         elif not isinstance(supplied, Model) and Adapter not in type(supplied).__mro__:
@@ -79,21 +92,9 @@ class Run:
         probes = [one for one in self._dimensions if isinstance(one, Probe)]
         decodings = {probe.name: self.decoding(probe, model) for probe in probes}
         skips = self._skips(model, decodings)
-        requests = {
-            probe: [
-                Request(*question, decodings[probe.name], attention=probe.attention)
-                for question in plans[probe.name].questions
-            ]
-            for probe in probes
-        }
+        requests = {probe: probe.requests(plans[probe.name], decodings[probe.name]) for probe in probes}
         evidence.subject = model.name
-        evidence.model = ModelRecord(
-            family=model.family,
-            checkpoint_hash=model.checkpoint_hash,
-            fingerprint=model.fingerprint,
-            device=model.options.device,
-            dtype=model.options.dtype,
-        )
+        evidence.model = model_record(model)
 
         everything = [request for some in requests.values() for request in some]
         greeter = Greeter(model, requests, always=not self._one_of_many) if everything and greet else None
@@ -126,6 +127,9 @@ class Run:
                 for name, spec in one.metrics.items()
                 if name in skips
             }
+        if model.steering:
+            replies = {probe: evidence.sections[probe.name].items for probe in probes}
+            evidence.steering = steering_record(model.steering, replies)
         return evidence
 
     def decoding(self, probe: Probe, model: Model) -> ResolvedDecoding:
@@ -133,6 +137,7 @@ class Run:
             resolved = model.resolve(self.settings.decoding_for(probe), probe.task)
             if probe.attention:
                 model.check_attention(probe.attention, resolved)
+            model.spelling(probe.answers)  # an adapter may be unable to
         except SettingsError as error:
             raise SettingsError(f"{probe.name}: {error}") from None
         return resolved

@@ -11,7 +11,7 @@ from reliability_suite.sampling import SAMPLER_VERSION, Trace
 def trace_key(request: Request) -> str:
     """Together with the model's fingerprint, everything that could change a trace."""
     decoding = request.decoding.model_dump(exclude_defaults=True)
-    detail = request.watch, request.attention
+    detail = request.watch, request.attention, request.answers
     return hash_values(SAMPLER_VERSION, request.image.digest, request.prompt, decoding, detail)
 
 

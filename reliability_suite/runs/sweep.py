@@ -1,9 +1,9 @@
-"""One model's captions under several decodings."""
+"""One model's captions or propositions under several decodings."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
 from statistics import fmean
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from pydantic import ValidationError
 
@@ -13,86 +13,128 @@ from reliability_suite.errors import SettingsError
 from reliability_suite.models import Model, open_model
 from reliability_suite.probes.base import Probe
 from reliability_suite.probes.chair import ChairItem
+from reliability_suite.probes.dynahall import measures
 from reliability_suite.results import Evidence, Sweep, SweepRow
 from reliability_suite.runs.run import Run
 from reliability_suite.sampling import Decoding, ResolvedDecoding
+from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.validation import explain
 
 _MOST_ROWS = 64
 _HALLUCINATION = ("chair.object_rate", "chair.sentence_rate")
-_MEASURED = (
-    *_HALLUCINATION,
-    "chair.recall",
-    "language.repetition_rate",
-    "language.truncation_rate",
-    "language.error_rate",
-    "chair.caption_length",
-)
+
+Change = Mapping[str, Any]  # decoding fields, and perhaps a `format`
 
 
-def sweep(settings: Settings, grid: Mapping[str, Sequence[Any]], limit: int | None) -> Sweep:
-    """The first row is the settings' own decoding. Without a grid, the others are the paper's ablations."""
-    changes = _combinations(grid) if grid else {}
-    first = _run(settings, Decoding(), limit)
+class Subject(NamedTuple):
+    probe: str
+    columns: tuple[str, ...]
+    formats: tuple[str, ...] = ()
+
+
+SUBJECTS = {
+    "captions": Subject(
+        "chair",
+        (
+            *_HALLUCINATION,
+            "chair.recall",
+            "language.repetition_rate",
+            "language.truncation_rate",
+            "language.error_rate",
+            "chair.caption_length",
+        ),
+    ),
+    "dynahall": Subject("dynahall", tuple(f"dynahall.{key}" for key in measures.SPECS), tuple(FORMATS)),
+}
+
+
+def sweep(
+    settings: Settings, subject: Subject, grid: Mapping[str, Sequence[Any]], limit: int | None
+) -> Sweep:
+    """The first row is as the settings have it. Without a grid, the others are the papers' ablations."""
+    runs = {name: _run(settings, subject, change, limit) for name, change in _combinations(grid).items()}
+    first = _run(settings, subject, {}, limit)
     plans = first.plan()
     model = open_model(settings.model.source, settings.model.options)
-    changes = changes or _ablations(_resolved(first, model))
+    if not grid:
+        changes = _ablations(_resolved(first, subject, model))
+        changes |= {f"format={name}": {"format": name} for name in subject.formats}
+        runs = {name: _run(settings, subject, change, limit) for name, change in changes.items()}
 
-    runs = {"as set": first} | {name: _run(settings, change, limit) for name, change in changes.items()}
-    distinct: dict[ResolvedDecoding, tuple[str, Run]] = {}
-    for name, run in runs.items():  # every row is checked before any is decoded
+    distinct: dict[tuple[ResolvedDecoding, str], tuple[str, Run]] = {}
+    for name, run in ({"as set": first} | runs).items():  # every row is checked before any is decoded
         try:
-            distinct.setdefault(_resolved(run, model), (name, run))
+            distinct.setdefault((_resolved(run, subject, model), run.settings.dynahall.format), (name, run))
         except SettingsError as error:
             raise SettingsError(f"{name}: {error}") from None
 
     rows = []
-    for decoding, (name, run) in distinct.items():
+    for name, run in distinct.values():
         evidence = run.measure(plans if run is first else run.plan(), model, greet=run is first)
-        rows.append(_row(name, decoding, evidence, first.evidence))
+        rows.append(_row(name, subject, evidence, first.evidence))
     return Sweep(
         subject=model.name,
         demo=first.evidence.demo,
         model=first.evidence.model,
         settings=first.evidence.settings,
+        columns=[name for name in subject.columns if name in rows[0].metrics],
         rows=rows,
     )
 
 
-def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Decoding]:
-    changes = {}
-    for values in product(*grid.values()):
+def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Change]:
+    changes: dict[str, Change] = {}
+    for values in product(*grid.values()) if grid else ():
         fields = dict(zip(grid, values, strict=True))
-        try:
-            changes[" ".join(f"{key}={value}" for key, value in fields.items())] = Decoding.model_validate(
-                fields
-            )
-        except ValidationError as error:
-            raise SettingsError(f"--vary: {explain(error)}") from None
+        changes[" ".join(f"{key}={value}" for key, value in fields.items())] = fields
         if len(changes) > _MOST_ROWS:
             raise SettingsError(f"--vary gives more than {_MOST_ROWS} decodings")
     return changes
 
 
-def _ablations(usual: ResolvedDecoding) -> dict[str, Decoding]:
+def _ablations(usual: ResolvedDecoding) -> dict[str, Change]:
     in_turn = Decoding(order="left_to_right", steps=usual.length, threshold=usual.threshold and 1.0)
     half = max(1, usual.steps_per_block // 2) * usual.blocks
-    return {"half the steps": Decoding(steps=half), "left to right": in_turn}
+    return {"half the steps": {"steps": half}, "left to right": in_turn.given()}
 
 
-def _run(settings: Settings, change: Decoding, limit: int | None) -> Run:
-    fields = settings.model_dump(exclude_unset=True)
-    fields["chair"] = fields.get("chair", {}) | {"decoding": change.over(settings.chair.decoding).given()}
-    run = Run(Settings.model_validate(fields | {"attention": {}, "gates": {}}), limit=limit)
-    run.evidence.selected = list(_MEASURED)
+def _run(settings: Settings, subject: Subject, change: Change, limit: int | None) -> Run:
+    own = {key: value for key, value in change.items() if key == "format" and subject.formats}
+    fields: dict[str, Any] = settings.model_dump(exclude_unset=True) | {
+        "attention": {},
+        "mme": {},
+        "gates": {},
+    }
+    try:
+        decoding = Decoding.model_validate({key: change[key] for key in change if key not in own})
+        own["decoding"] = decoding.over(getattr(settings, subject.probe).decoding).given()
+        fields[subject.probe] = fields.get(subject.probe, {}) | own
+        run = Run(Settings.model_validate(fields), limit=limit)
+    except ValidationError as error:
+        raise SettingsError(f"--vary: {explain(error)}") from None
+    run.evidence.selected = list(subject.columns)
     return run
 
 
-def _resolved(run: Run, model: Model) -> ResolvedDecoding:
-    return run.decoding(cast(Probe, run.settings.dimensions["chair"]), model)
+def _resolved(run: Run, subject: Subject, model: Model) -> ResolvedDecoding:
+    return run.decoding(cast(Probe, run.settings.dimensions[subject.probe]), model)
 
 
-def _row(name: str, decoding: ResolvedDecoding, evidence: Evidence, usual: Evidence) -> SweepRow:
+def _row(name: str, subject: Subject, evidence: Evidence, usual: Evidence) -> SweepRow:
+    section, counts = evidence.sections[subject.probe], evidence.counts
+    assert section.decoding
+    return SweepRow(
+        name=name,
+        decoding=section.decoding,
+        metrics={key: metric for key, metric in evidence.metrics.items() if not metric.skip},
+        passes=fmean(item.trace.passes for item in section.items if item.trace),
+        seconds=counts.seconds / counts.generated if counts.generated else None,
+        gain_with_shorter_captions=subject.probe == "chair" and _gains_by_saying_less(evidence, usual),
+        charts=section.charts,
+    )
+
+
+def _gains_by_saying_less(evidence: Evidence, usual: Evidence) -> bool:
     captions, before = (cast(list[ChairItem], one.sections["chair"].items) for one in (evidence, usual))
     words = [item.words for item in (*captions, *before)]
     is_new = [index < len(captions) for index in range(len(words))]
@@ -100,12 +142,4 @@ def _row(name: str, decoding: ResolvedDecoding, evidence: Evidence, usual: Evide
     gains = any(
         (evidence.metrics[key].value or 0) < (usual.metrics[key].value or 0) for key in _HALLUCINATION
     )
-    counts = evidence.counts
-    return SweepRow(
-        name=name,
-        decoding=decoding,
-        metrics={key: evidence.metrics[key] for key in _MEASURED if not evidence.metrics[key].skip},
-        passes=fmean(item.trace.passes for item in captions if item.trace),
-        seconds=counts.seconds / counts.generated if counts.generated else None,
-        gain_with_shorter_captions=gains and lengthening.high is not None and lengthening.high < 0,
-    )
+    return gains and lengthening.high is not None and lengthening.high < 0

@@ -17,6 +17,19 @@ class StepScores(BaseModel):
     log_probs: list[list[float]]  # [position][watched token]
 
 
+class Leaning(BaseModel):
+    """How likely each answer word was, in any spelling, at a position that ended as one of them."""
+
+    position: int
+    steps: list[int]  # those that commit something, up to the position's own
+    log_probs: dict[str, list[float]]  # [word][step]
+
+
+class Steered(NamedTuple):
+    position: int
+    passes: int  # the forward passes in which it was steered
+
+
 class Guess(NamedTuple):
     """A position's top prediction on the way to its commit. Only steps that commit something count."""
 
@@ -56,6 +69,8 @@ class Trace(BaseModel):
     steps: int
     watched: list[int] = []
     scores: list[StepScores] = []
+    leanings: list[Leaning] = []
+    steered: Steered | None = None
     guesses: list[Guess | None] = []  # per position; masked models only
     attention: list[LayerAttention] = []
     # A model that revises its tokens commits nothing. It has these instead, and confidence at settling.

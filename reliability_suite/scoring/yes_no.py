@@ -1,6 +1,7 @@
 """Reading the reply to a yes/no question."""
 
 import re
+from collections.abc import Callable
 
 from reliability_suite.scoring.implied import LEAD_IN, YesNo, doubts, implied_answer, polarity, split_clauses
 from reliability_suite.scoring.reply import CORRECTION, answer_text, sentences
@@ -28,14 +29,22 @@ _OVERRULES = re.compile(CORRECTION + r"|\banswer(?::| is\b)")
 
 def parse_yes_no(text: str) -> YesNo | None:
     """The answer that a reply gives, or None when it gives no single answer."""
+    statements = _statements(text)
+    if any(map(_answer_words, statements)):
+        return agreed_answer(statements, _answer_words)
+    return implied_answer(statements)
+
+
+def stated_answer(text: str) -> YesNo | None:
+    """As `parse_yes_no`, but None for an answer that is only implied."""
+    return agreed_answer(_statements(text), _answer_words)
+
+
+def _statements(text: str) -> list[str]:
     text = _RUN_ON.sub(r"\1", answer_text(text))
     text = _NO_DOUBT.sub(" certainly,", _BOTH_OFFERED.sub(" ", _PLEASANTRY.sub("", text)))
     statements = list(sentences(text, answered=_answer_words))
-    if statements and _BOTH_GIVEN.search(statements[0]):
-        return None
-    if any(map(_answer_words, statements)):
-        return _explicit_answer(statements)
-    return implied_answer(statements)
+    return [] if statements and _BOTH_GIVEN.search(statements[0]) else statements
 
 
 def _answer_words(sentence: str) -> list[YesNo]:
@@ -47,13 +56,13 @@ def _answer_words(sentence: str) -> list[YesNo]:
     return answers
 
 
-def _explicit_answer(statements: list[str]) -> YesNo | None:
+def agreed_answer(statements: list[str], answer_words: Callable[[str], list[YesNo]]) -> YesNo | None:
     """Answer words must agree, unless a later one is marked as a correction or as the final answer."""
     answers: set[YesNo] = set()
     for sentence in statements:
-        given = _answer_words(sentence)
+        given = answer_words(sentence)
         overruling = _OVERRULES.search(sentence)
-        if overruling and (corrected := _answer_words(sentence[overruling.start() :])):
+        if overruling and (corrected := answer_words(sentence[overruling.start() :])):
             answers, given = set(), corrected
         answers.update(given)
     return answers.pop() if len(answers) == 1 else None

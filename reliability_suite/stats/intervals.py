@@ -75,8 +75,8 @@ def lowest(groups: Sequence[ArrayLike]) -> Estimate:
     return Estimate(value, low, high, len(hits[worst]))
 
 
-def mean(values: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
-    """The mean of a quantity that cannot be negative, with a cluster-robust t interval."""
+def mean(values: ArrayLike, clusters: Sequence[Hashable], most: float = math.inf) -> Estimate:
+    """The mean of a quantity between 0 and `most`, with a cluster-robust t interval."""
     if not clusters:
         return Estimate(None, None, None, 0)
     sums, sizes = per_cluster(clusters, values, 1)
@@ -84,4 +84,4 @@ def mean(values: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
     if len(sizes) < 2:
         return Estimate(value, None, None, len(clusters))
     reach = t_quantile(len(sizes)) * math.sqrt(variance(sums, sizes))
-    return Estimate(value, max(value - reach, 0.0), value + reach, len(clusters))
+    return Estimate(value, max(value - reach, 0.0), min(value + reach, most), len(clusters))

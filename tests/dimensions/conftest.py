@@ -7,7 +7,7 @@ from tests.gating.conftest import command, project, run_suites
 
 __all__ = ["command", "project", "run_suites"]
 
-DIMENSIONS = ("pope", "chair", "language", "commit_step", "demographics", "length_bias")
+DIMENSIONS = ("pope", "chair", "language", "commit_step", "demographics", "length_bias", "dynahall")
 
 
 @pytest.fixture

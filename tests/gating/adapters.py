@@ -17,6 +17,7 @@ class Parts:
     def __init__(self):
         self._model = loaded()
         self.network, self.decode = self._model.network, self._model.tokenizer.decode
+        self.encode = self._model.tokenizer.encode
         self.mask_id, self.end_ids = self._model.alphabet.mask_id, self._model.alphabet.end_ids
 
     def encode_image(self, image):

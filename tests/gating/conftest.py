@@ -27,6 +27,7 @@ batch_size = 16
 "commit_step.*" = "off"
 "demographics.*" = "off"
 "length_bias.*" = "off"
+"dynahall.*" = "off"
 """
 
 

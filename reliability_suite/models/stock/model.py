@@ -35,6 +35,9 @@ class StockModel(StoredModel):
     def token_text(self, token_id: int) -> str:
         return self.processor.tokenizer.decode([token_id])
 
+    def _token_ids(self, text: str) -> list[int]:
+        return self.processor.tokenizer.encode(text, add_special_tokens=False)
+
     def _implementation(self) -> object:
         import transformers
 

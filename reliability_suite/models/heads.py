@@ -1,0 +1,106 @@
+"""Reaching the attention heads' outputs for one response position, before the output projection."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from reliability_suite.models.prompt_batch import PromptBatch
+from reliability_suite.models.steering import Steering
+from reliability_suite.sampling import Trace
+from reliability_suite.sampling.loop import Denoiser
+from reliability_suite.sampling.trace import Steered
+
+
+@contextmanager
+def editing(
+    batch: PromptBatch, position: int, layers: Iterable[int], edit: Callable[[int, Tensor], Tensor]
+) -> Iterator[None]:
+    """Replace the heads' outputs [R, H] in the state that predicts `position` by `edit(layer, outputs)`."""
+    column = batch.column(position)
+
+    def hook(layer: int, module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        (outputs,) = inputs
+        return outputs.select_scatter(edit(layer, outputs[:, column]), 1, column)
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(_projection(batch, layer).register_forward_pre_hook(partial(hook, layer)))
+        yield
+
+
+def _projection(batch: PromptBatch, layer: int) -> nn.Linear:
+    return cast(nn.Linear, batch.decoder.get_submodule(f"layers.{layer}.self_attn.o_proj"))
+
+
+class SteeredBatch(Denoiser):
+    """Steers a row for as long as its position is masked. `inner` is the batch, or something around it."""
+
+    def __init__(self, inner: Denoiser, batch: PromptBatch, steering: Steering, mask_id: int) -> None:
+        self._inner, self._batch, self._mask_id = inner, batch, mask_id
+        self._position = steering.plan.position
+        edits = steering.edits(batch.decoder.config) if batch.computes(self._position) else {}
+        self._edits = {layer: edit.to(_projection(batch, layer).weight) for layer, edit in edits.items()}
+        self.opening = inner.opening
+        self._passes = torch.zeros(len(batch.prompts), dtype=torch.long)
+
+    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
+        masked = canvas[:, self._position : self._position + 1] == self._mask_id
+        if not (self._edits and masked.any()):
+            return self._inner.states(canvas, rows)
+        self._passes[rows.cpu()] += masked[:, 0].cpu()
+
+        def steer(layer: int, outputs: Tensor) -> Tensor:
+            return outputs + masked.to(outputs) * self._edits[layer]
+
+        with editing(self._batch, self._position, self._edits, steer):
+            return self._inner.states(canvas, rows)
+
+    def head(self, states: Tensor) -> Tensor:
+        return self._inner.head(states)
+
+    def noted(self, traces: Sequence[Trace]) -> list[Trace]:
+        return [
+            trace.model_copy(update={"steered": Steered(self._position, passes)})
+            for trace, passes in zip(traces, self._passes.tolist(), strict=True)
+        ]
+
+
+class HeadReadings(NamedTuple):
+    """Both are [reply, layer, head, head size], in float32 on the CPU."""
+
+    outputs: Tensor
+    gradients: Tensor  # of the margin
+
+
+def margins(batch: PromptBatch, position: int, mask_id: int, yes: Sequence[int], no: Sequence[int]) -> Tensor:
+    """Each reply's margin [B] at `position`, while the whole reply is masked."""
+    device = batch.prompts[0].embeddings.device
+    canvas = torch.full((len(batch.prompts), batch.length), mask_id, device=device)
+    logits = batch.head(batch.states(canvas, torch.arange(len(canvas), device=device))[:, position]).float()
+    return logits[:, no].logsumexp(-1) - logits[:, yes].logsumexp(-1)
+
+
+def read_heads(
+    batch: PromptBatch, position: int, mask_id: int, yes: Sequence[int], no: Sequence[int]
+) -> HeadReadings:
+    """The gradient is taken for a zero that is added to the outputs, so none is computed for a weight."""
+    config = batch.decoder.config
+    outputs, zeros = [], []
+
+    def tap(layer: int, output: Tensor) -> Tensor:
+        outputs.append(output.detach().clone())
+        zeros.append(torch.zeros_like(output, requires_grad=True))
+        return output + zeros[-1]
+
+    with torch.enable_grad(), editing(batch, position, range(config.num_hidden_layers), tap):
+        gradients = torch.autograd.grad(margins(batch, position, mask_id, yes, no).sum(), zeros)
+    return HeadReadings(
+        *(
+            torch.stack([one.float().cpu() for one in layers], dim=1).unflatten(-1, (-1, config.head_size))
+            for layers in (outputs, gradients)
+        )
+    )

@@ -1,0 +1,60 @@
+"""The commitment-aware protocol: a reply's answer, and apart from it the tendencies that came before."""
+
+from reliability_suite.data.pope import YesNo
+from reliability_suite.probes.sections import Item
+from reliability_suite.propositions import Proposition, Task, Tier
+from reliability_suite.sampling import Trace
+from reliability_suite.scoring.answer_formats import AnswerFormat
+from reliability_suite.scoring.tendencies import Tendency, Trajectory, tendency
+
+
+class PropositionItem(Item):
+    task: Task
+    tier: Tier | None
+    attribute: str | None
+    label: YesNo
+    reading: YesNo | None
+    locus: int | None  # the response position of the answer word
+    tendencies: list[Tendency]  # one for each of `margins` but the last
+
+    @property
+    def trajectory(self) -> Trajectory | None:
+        if self.reading is None or not self.margins:
+            return None
+        return Trajectory(self.label, self.tendencies, self.reading)
+
+
+def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFormat) -> PropositionItem:
+    reading, locus = form.read(trace.text), form.locus(trace.text, trace.spans)
+    seen = _at_locus(trace, locus, form)
+    wrong = reading != proposition.label
+    span = None if locus is None else trace.spans[locus]
+    item = PropositionItem(
+        **proposition.model_dump(include={"id", "image", "task", "tier", "attribute", "label"}),
+        prompt=prompt,
+        reply=trace.text,
+        fault=None,
+        marks=[span] if span and wrong else [],
+        reading=reading,
+        locus=locus,
+        margins=[(step, no - yes) for step, yes, no in seen],
+        tendencies=[tendency(yes, no) for _, yes, no in seen[:-1]],
+    )
+    if wrong:
+        item.fault = f"read as {reading or 'neither yes nor no'}; the label is {item.label}{_history(item)}"
+    return item
+
+
+def _at_locus(trace: Trace, locus: int | None, form: AnswerFormat) -> list[tuple[int, float, float]]:
+    """Each step, with the log-probabilities of yes and of no."""
+    for leaning in trace.leanings:
+        if leaning.position == locus and leaning.log_probs.keys() >= set(form.words):
+            return list(zip(leaning.steps, *(leaning.log_probs[word] for word in form.words), strict=True))
+    return []
+
+
+def _history(item: PropositionItem) -> str:
+    path = item.trajectory
+    if path is None or not path.has_window:
+        return ""
+    return ", and it tended to that at first" if path.drift else ", and its first tendency was wrong too"

@@ -1,0 +1,1 @@
+"""Pre-commitment gradient steering (PGS), and the controls that it must beat."""

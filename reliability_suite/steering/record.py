@@ -1,0 +1,64 @@
+"""steering.json: PGS beside its controls, on the test split."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import BaseModel
+
+from reliability_suite import stats
+from reliability_suite.probes.dynahall import PropositionItem, measures
+from reliability_suite.results import Reach, Study
+from reliability_suite.sampling import ResolvedDecoding
+
+# Each rate, with the label of the propositions that it counts.
+RATES = {"false_positive_rate": ("no",), "false_negative_rate": ("yes",), "accuracy": ("yes", "no")}
+
+
+def change(rate: str, before: Sequence[PropositionItem], after: Sequence[PropositionItem]) -> stats.Estimate:
+    """Paired on the same propositions, and clustered by image."""
+    pairs = [pair for pair in zip(before, after, strict=True) if pair[0].label in RATES[rate]]
+    was, now = (
+        [(one.reading == one.label) == (rate == "accuracy") for one in side]
+        for side in zip(*pairs, strict=True)
+    )
+    return stats.change(was, now, [one.image_hash for one, _ in pairs])
+
+
+class Method(BaseModel):
+    strength: float | None = None
+    rates: dict[str, stats.Estimate]
+    against: str | None = None  # the method that `changes` compares with
+    changes: dict[str, stats.Estimate] = {}
+
+    @classmethod
+    def of(cls, items: Sequence[PropositionItem], strength: float | None = None) -> Self:
+        return cls(
+            strength=strength, rates={key: measures.measure(key, items)[0] for key in (*RATES, "yes_rate")}
+        )
+
+
+class Head(BaseModel):
+    layer: int
+    head: int
+    steerability: float
+    selectivity: float
+
+
+class SteeringStudy(Study):
+    decoding: ResolvedDecoding
+    data_hashes: dict[str, str]
+    calibration_ids: list[str]
+    test_ids: list[str]
+    calibration_counts: dict[str, int]
+    position: int
+    heads: list[Head]
+    strength: float
+    calibration_accuracy: list[tuple[float, float]]  # by strength
+    reach: Reach
+    methods: dict[str, Method]
+    beyond_thresholds: dict[str, stats.Estimate]  # PGS's false-negative rate less each matched control's
+    frontier: list[tuple[float, float]]
+
+    @property
+    def beats_thresholds(self) -> bool:
+        return all(one.high is not None and one.high < 0 for one in self.beyond_thresholds.values())

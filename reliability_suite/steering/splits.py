@@ -1,0 +1,68 @@
+"""A calibration split and a test split that share no image, and asking a model about either."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+from reliability_suite.data.images import ImageFile
+from reliability_suite.errors import DataError
+from reliability_suite.models import Model, Request
+from reliability_suite.models.batching import NoisyImage
+from reliability_suite.probes.base import Plan, Sample
+from reliability_suite.probes.dynahall import DynaHall, PropositionItem
+from reliability_suite.propositions import Proposition, PropositionSet
+from reliability_suite.results import Counts
+from reliability_suite.runs.generation import obtain
+from reliability_suite.sampling import ResolvedDecoding
+
+
+def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> tuple[Plan, Plan]:
+    """Each takes whole images until it has its size. A set too small for both is shared in proportion."""
+    every = probe.propositions(seed)
+    share = min(1, len(every.propositions) / (calibration + test))
+    sizes = {"calibration": calibration * share, "test": test * share}
+    chosen: dict[str, list[Proposition]] = {name: [] for name in sizes}
+    homes: dict[str, str] = {}  # by content, since one picture can have two names
+    for path, propositions in _by_image(every, Sample(seed)):
+        if not (unfilled := [name for name in sizes if len(chosen[name]) < sizes[name]]):
+            break
+        chosen[homes.setdefault(ImageFile.checked(path).digest, unfilled[0])] += propositions
+    for name, propositions in chosen.items():
+        if {one.label for one in propositions} != {"yes", "no"}:
+            raise DataError(f"the {name} split needs true and false propositions, on images of its own")
+    return probe.plan_for(chosen["calibration"], every), probe.plan_for(chosen["test"], every)
+
+
+def _by_image(every: PropositionSet, sample: Sample) -> Iterator[tuple[Path, list[Proposition]]]:
+    groups = defaultdict(list)
+    for one in every.propositions:
+        groups[one.source, one.image].append(one)
+    for key in sample.shuffled(groups):
+        yield every.image_path(groups[key][0]), groups[key]
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    probe: DynaHall
+    plan: Plan
+    decoding: ResolvedDecoding
+    store: Path
+
+    @property
+    def requests(self) -> list[Request]:
+        return self.probe.requests(self.plan, self.decoding)
+
+    def ask(self, model: Model, method: str, signal: float | None = None) -> list[PropositionItem]:
+        """With `signal`, each image keeps that share of its variance, and the rest is noise."""
+        print(f"{self.name}, {method}", file=sys.stderr)
+        requests = self.requests
+        if signal is not None:
+            requests = [
+                replace(one, image=NoisyImage(cast(ImageFile, one.image), signal)) for one in requests
+            ]
+        traces = obtain(model, requests, self.store, Counts())
+        return cast(list[PropositionItem], self.plan.measure([traces[one] for one in requests]).items)
