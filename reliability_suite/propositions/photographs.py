@@ -1,6 +1,5 @@
 """What COCO's outlines and captions, taken together, establish about an image."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -9,17 +8,9 @@ from reliability_suite.data.coco import Coco, Instance
 from reliability_suite.data.scene_graphs import SceneGraph, Thing
 from reliability_suite.propositions.categories import LOOSELY_DRAWN, UNCOUNTABLE, has_lookalike, may_be_missed
 from reliability_suite.propositions.drawing import shuffled
-from reliability_suite.propositions.english import NUMBERS, names_several, spoken
+from reliability_suite.propositions.english import spoken
+from reliability_suite.propositions.quantities import Quantity, quantity
 from reliability_suite.scoring import Mention, Vocabulary, find_objects
-from reliability_suite.scoring.words import word_keys
-
-# The least that a word before a noun stands for.
-_QUANTITIES = (
-    {number: count for count, number in enumerate(NUMBERS, 1)}
-    | {str(count): count for count in range(1, len(NUMBERS) + 1)}
-    | {"several": 3, "group": 3, "bunch": 4, "many": 5, "herd": 5, "flock": 5, "crowd": 11}
-)
-_WORDS_BEFORE = 3
 
 
 class Photograph:
@@ -32,12 +23,13 @@ class Photograph:
             self.outlined.setdefault(instance.category, []).append(instance)
 
     @cached_property
-    def _mentions(self) -> dict[str, list[tuple[str, Mention]]]:
-        mentions = defaultdict(list)
-        for caption in self._coco.image(self._id).captions:
+    def _mentions(self) -> dict[str, dict[str, list[Mention]]]:
+        """By category, then by caption."""
+        mentions: dict[str, dict[str, list[Mention]]] = {}
+        for caption in set(self._coco.image(self._id).captions):
             for mention in find_objects(caption, self._vocabulary):
-                mentions[mention.category].append((caption, mention))
-        return dict(mentions)
+                mentions.setdefault(mention.category, {}).setdefault(caption, []).append(mention)
+        return mentions
 
     @cached_property
     def seen(self) -> frozenset[str]:
@@ -53,20 +45,28 @@ class Photograph:
         )
 
     def sure_count(self, category: str) -> int | None:
-        """One tiny instance suggests others, further off, that nobody outlined."""
+        """A caption has to give the same number, since one object is often outlined in two pieces."""
+        count = self._uncontested_count(category)
+        return count if count and Quantity(count, exact=True) in self._quantities(category) else None
+
+    def _uncontested_count(self, category: str) -> int | None:
         instances = self.outlined[category]
+        # One tiny instance suggests others, further off, that nobody outlined.
         if category in UNCOUNTABLE or any(one.crowd or one.share < self._smallest for one in instances):
             return None
         if has_lookalike(category, self.seen) or not self.surely_has(category):
             return None
-        said = max((_least_number(*named) for named in self._mentions.get(category, ())), default=1)
-        return len(instances) if said <= len(instances) else None
+        contested = any(said.least > len(instances) for said in self._quantities(category))
+        return None if contested else len(instances)
+
+    def _quantities(self, category: str) -> list[Quantity]:
+        return [quantity(*named) for named in self._mentions.get(category, {}).items()]
 
     def evidence(self, category: str) -> dict[str, Any]:
         return {
             "category": category,
             "instances": [{"id": one.id, "box": list(one.box)} for one in self.outlined[category]],
-            "captions": sorted({caption.strip() for caption, _ in self._mentions.get(category, ())}),
+            "captions": sorted(map(str.strip, self._mentions.get(category, ()))),
         }
 
     def graph(self) -> SceneGraph:
@@ -74,7 +74,7 @@ class Photograph:
         things = [
             Thing(str(first.id), spoken(category), first.box)
             for category, (first, *others) in self.outlined.items()
-            if not others and self.sure_count(category)
+            if not others and self._uncontested_count(category)
         ]
         return SceneGraph(self.image, self._layout.width, self._layout.height, things)
 
@@ -94,10 +94,3 @@ class Photographs:
             photograph = Photograph(self.coco, image_id, self._vocabulary, self._smallest)
             if self._usable(photograph.image):
                 yield photograph
-
-
-def _least_number(caption: str, mention: Mention) -> int:
-    if not names_several(word_keys(caption[mention.start : mention.end])[-1]):
-        return 1
-    before = word_keys(caption[: mention.start])[-_WORDS_BEFORE:]
-    return max([2, *(_QUANTITIES.get(word, 0) for word in before)])
