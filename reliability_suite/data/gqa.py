@@ -8,7 +8,6 @@ from reliability_suite.data.records import check_row, read_json
 from reliability_suite.data.scene_graphs import (
     BoxedRow,
     GraphRow,
-    Id,
     Phrase,
     Relation,
     SceneGraph,
@@ -19,7 +18,7 @@ from reliability_suite.errors import DataError
 
 class _Relation(GraphRow):
     name: Phrase
-    object: Id
+    object: str
 
 
 class _Object(BoxedRow):
@@ -30,7 +29,7 @@ class _Object(BoxedRow):
 class _Graph(GraphRow):
     width: PositiveFloat
     height: PositiveFloat
-    objects: dict[Id, _Object]
+    objects: dict[str, _Object]
 
 
 def graph_file(folder: Path) -> Path:

@@ -11,7 +11,6 @@ from reliability_suite.data.records import check_row, read_json
 from reliability_suite.data.scene_graphs import (
     BoxedRow,
     GraphRow,
-    Id,
     Phrase,
     Relation,
     SceneGraph,
@@ -22,10 +21,10 @@ from reliability_suite.errors import DataError
 
 
 class _Object(BoxedRow):
-    object_id: Id
+    object_id: int
     name: Phrase | None = None
     names: tuple[Phrase, ...] | None = None
-    merged_object_ids: tuple[Id, ...] | None = None
+    merged_object_ids: tuple[int, ...] | None = None
 
     @model_validator(mode="after")
     def _is_named(self) -> Self:
@@ -41,7 +40,7 @@ class _Relationship(GraphRow):
 
 
 class _Entry(GraphRow):
-    image_id: Id = Field(validation_alias=AliasChoices("image_id", "id"))
+    image_id: int = Field(validation_alias=AliasChoices("image_id", "id"))
 
 
 class _Objects(_Entry):
@@ -77,13 +76,13 @@ class GenomeFiles(NamedTuple):
 @dataclass
 class _Draft:
     things: dict[str, Thing] = field(default_factory=dict)
-    merged_into: dict[str, str] = field(default_factory=dict)
+    merged_into: dict[int, str] = field(default_factory=dict)
     relations: list[Relation] = field(default_factory=list)
     size: tuple[float, float] | None = None
 
     def add(self, row: _Object) -> str:
         """The thing's id. The files repeat an object, at times under an id that was merged into another."""
-        key = self.merged_into.get(row.object_id, row.object_id)
+        key = self.merged_into.get(row.object_id) or str(row.object_id)
         if key not in self.things:
             self.things[key] = row.thing(key, row.name or next(iter(row.names or ()), ""))
             self.merged_into.update(dict.fromkeys(row.merged_object_ids or (), key))
@@ -92,7 +91,7 @@ class _Draft:
             self.things[key] = known._replace(attributes=(*known.attributes, *row.attributes))
         return key
 
-    def graph(self, image_id: str) -> SceneGraph:
+    def graph(self, image_id: int) -> SceneGraph:
         things = list(self.things.values())
         width, height = self.size or (
             max((thing.box.right for thing in things), default=0),
@@ -117,7 +116,7 @@ def genome_files(folder: Path, *, relationships: bool, attributes: bool) -> Geno
 
 def read_visual_genome(files: GenomeFiles) -> list[SceneGraph]:
     """Without `image_data`, an image is taken to be as large as its boxes reach."""
-    drafts: dict[str, _Draft] = {}
+    drafts: dict[int, _Draft] = {}
     for entry in _entries(files.objects, _Objects):
         draft = drafts.setdefault(entry.image_id, _Draft())
         for row in entry.objects:
@@ -137,11 +136,11 @@ def read_visual_genome(files: GenomeFiles) -> list[SceneGraph]:
 
 def read_coco_ids(image_data: Path) -> dict[str, int | None]:
     """By Visual Genome's image id, which is GQA's too."""
-    return {entry.image_id: entry.coco_id for entry in _entries(image_data, _ImageData)}
+    return {str(entry.image_id): entry.coco_id for entry in _entries(image_data, _ImageData)}
 
 
 def _matched(
-    drafts: dict[str, _Draft], path: Path | None, shape: type[Entry]
+    drafts: dict[int, _Draft], path: Path | None, shape: type[Entry]
 ) -> Iterator[tuple[_Draft, Entry]]:
     for entry in _entries(path, shape) if path else ():
         if entry.image_id in drafts:

@@ -36,7 +36,7 @@ def _down(graph: SceneGraph, smallest: float, seed: int) -> Iterator[Fact]:
     """Higher in the picture may only mean further away, so the graph has to say it too."""
     listed: dict[tuple[str, str, str], Relation] = {}
     for relation in graph.relations:
-        if predicate := _VERTICAL.get(relation.predicate):
+        if predicate := _VERTICAL.get(" ".join(relation.predicate.split())):
             listed[relation.subject, predicate, relation.object] = relation
             listed.setdefault((relation.object, _OPPOSITES[predicate], relation.subject), relation)
     for first, second in _couples(graph, smallest, seed) if listed else ():

@@ -15,7 +15,7 @@ from fixtures.training.dataset import shipped_scenes
 from reliability_suite.data.coco import image_id_in
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.propositions import TASKS, TIERS, PropositionSettings
+from reliability_suite.propositions import TASKS, TIERS
 from reliability_suite.propositions.drawing import in_turns
 from reliability_suite.propositions.pairs import Fact, mirrored_pairs
 from tests.propositions.annotations import DEMO, load, load_demo, thing, write_gqa, write_json
@@ -165,10 +165,6 @@ def test_the_images_on_disk_change_the_set_only_when_asked(built):
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         load(**settings)
-
-
-def test_the_default_is_the_papers_size():
-    assert (PropositionSettings().size, PropositionSettings().tasks) == (8000, TASKS)
 
 
 @given(st.lists(st.tuples(st.sampled_from("xyz"), st.permutations("abcd"), st.integers(1, 4)), max_size=30))

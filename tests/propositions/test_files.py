@@ -154,7 +154,7 @@ def test_visual_genome_is_joined_across_its_files_and_merged_ids():
     cup = box | {"object_id": 1, "names": ["Cup"], "merged_object_ids": [9]}
     old_cup, shelf = box | {"object_id": "9", "name": "mug"}, box | {"object_id": 2, "name": "shelf"}
     relationship = {"subject": old_cup, "predicate": "ON", "object": shelf}
-    write_json("objects.json", [{"image_id": 5, "objects": [cup]}, {"image_id": 6, "objects": []}])
+    write_json("objects.json", [{"image_id": 5.0, "objects": [cup]}, {"image_id": 6, "objects": []}])
     write_json("attributes.json", [{"image_id": 5, "attributes": [old_cup | {"attributes": ["Red "]}, cup]}])
     write_json("relationships.json", [{"image_id": "5", "relationships": [relationship]}])
 
