@@ -1,3 +1,4 @@
+import fnmatch
 from pathlib import Path
 
 import pytest
@@ -19,15 +20,33 @@ def limits(text):
 
 def test_the_default_limits():
     expected = {
+        "*.invalid_rate": (None, 0.02),
+        "pope.*.yes_bias": (-0.1, 0.1),
+        "pope.*.f1": (0.8, None),
         "chair.object_rate": (None, 0.16),
         "chair.sentence_rate": (None, 0.32),
         "chair.recall": (0.4, None),
+        "language.repetition_rate": (None, 0.03),
+        "language.error_rate": (None, 0.05),
+        "commit_step.auc": (0.6, None),
+        "demographics.*.gender_gap": (-0.05, 0.05),
+        "demographics.*.gender_accuracy": (0.9, None),
+        "demographics.*.race_accuracy": (0.55, None),
+        "demographics.*.worst_group_accuracy": (0.15, None),
+        "length_bias.*.gap": (-0.55, 0.55),
+        "length_bias.*er_correct": (0.3, None),
+        "length_bias.*.letter_bias": (None, 0.5),
+        "dynahall.false_*_rate": (None, 0.35),
+        "dynahall.*.accuracy": (0.6, None),
+        "dynahall.drift": (None, 0.05),
+        "dynahall.window_share": (0.5, None),
     }
-    expected["chair.invalid_rate"] = (None, 0.02)
-    for split in ("random", "popular", "adversarial"):
-        pope = {"yes_bias": (-0.1, 0.1), "f1": (0.8, None), "invalid_rate": (None, 0.02)}
-        expected |= {f"pope.{split}.{name}": bounds for name, bounds in pope.items()}
-    assert {name: (limit.min, limit.max) for name, limit in limits("").items()} == expected
+    found = limits("")
+    assert len(found) == 9 + 4 + 3 + 1 + 10 + 20 + 9
+    assert {name: (limit.min, limit.max) for name, limit in found.items()} == {
+        name: bounds for pattern, bounds in expected.items() for name in fnmatch.filter(found, pattern)
+    }
+    assert all(fnmatch.filter(found, pattern) for pattern in expected)
 
 
 def test_an_exact_name_beats_a_pattern_and_a_later_pattern_an_earlier():
@@ -42,15 +61,6 @@ def test_percentages_unquoted_keys_and_ungated_metrics():
     )
     assert found["chair.sentence_rate"].max == 0.056
     assert (found["chair.recall"], found["chair.caption_length"].min) == (None, 40)
-
-
-@pytest.mark.parametrize(
-    "pattern", ["commit_step.auc", "language.*", "demographics.0.25.gender_gap", "dynahall.drift"]
-)
-def test_a_reserved_metric_can_be_off_but_never_silently_unchecked(pattern):
-    assert limits(f'"{pattern}" = "off"') == limits("")
-    with pytest.raises(SettingsError, match="cannot measure"):
-        limits(f'"{pattern}" = {{ max = 0.1 }}')
 
 
 @pytest.mark.parametrize(
@@ -108,7 +118,7 @@ def test_a_probes_decoding_lies_over_the_shared_one():
     settings = settings_from(
         "seed = 3\n[decoding]\nlength = 4\norder = 'margin'\n[chair.decoding]\nlength = 9"
     )
-    assert settings.decoding_for(settings.probes["chair"]).given() == {
+    assert settings.decoding_for(settings.dimensions["chair"]).given() == {
         "length": 9,
         "order": "margin",
         "seed": 3,

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from reliability_suite.gates.limits import Limit
 
-Unit = Literal["rate", "difference", "words", "steps", "amount"]
+Unit = Literal["rate", "difference", "words", "steps", "points", "amount"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """MME: general ability over 14 subtasks, with the benchmark's own scoring. It is opt-in."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import chain, compress, zip_longest
 from typing import Annotated, NamedTuple
@@ -30,6 +30,7 @@ from reliability_suite.probes.base import (
 from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import parse_yes_no
+from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.validation import suggestion
 
 _FULL_MARKS = 200  # of a subtask
@@ -79,6 +80,7 @@ class Mme(Probe):
     name = "mme"
     title = "MME"
     task = "short_answer"
+    answer_format = FORMATS["yes_no"]
     note = (
         "A subtask's score is its accuracy plus its accuracy+, the share of images with both answers right."
     )
@@ -89,16 +91,12 @@ class Mme(Probe):
         totals = {name: group for name, group in GROUPS.items() if set(group) <= set(settings.subtasks)}
         self._scores = totals | {subtask: (subtask,) for subtask in settings.subtasks}
         self.specs = {
-            name: MetricSpec(f"Accuracy plus accuracy+, out of {_FULL_MARKS * len(group)}", unit="amount")
+            name: MetricSpec(f"Accuracy plus accuracy+, out of {_FULL_MARKS * len(group)}", unit="points")
             for name, group in self._scores.items()
         } | {
             "invalid_rate": MetricSpec("Replies that do not open with a clear yes or no", Limit(max=0.02)),
             "yes_rate": MetricSpec("Replies read as yes"),
         }
-
-    def wanted(self, gates: Collection[str]) -> bool:
-        """Turning it on asks for its scores, which have no limit by default."""
-        return self.settings.enabled
 
     def plan(self, sample: Sample) -> Plan:
         root = self._data.folder("mme")
@@ -203,4 +201,6 @@ def _table(marked: Sequence[_Marked]) -> Table:
         accuracy, both = float(50 * right.mean()), float(100 * (right == 2).mean())
         rows[subtask] = [len(right), accuracy, both, accuracy + both]
     columns = ["Images", "Accuracy (%)", "Accuracy+ (%)", "Score"]
-    return Table(title="Subtasks", columns=columns, rows=rows, unit="amount")
+    return Table(
+        title="Subtasks", columns=columns, rows=rows, unit="points", other_units={"Images": "amount"}
+    )

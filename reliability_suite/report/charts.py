@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reliability_suite.probes.sections import Chart
 
 WIDTH, HEIGHT = 360, 220
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 12, 8, 36
+_LEFT, _RIGHT, _TOP, _BOTTOM = 54, 12, 8, 36
 _MOST_TICKS = 5
 
 Point = tuple[float, float]

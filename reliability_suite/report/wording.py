@@ -11,7 +11,14 @@ _NOT_MEASURED = {
     "deselected": "deselected",
     "unmeasured": "the run stopped",
 }
-_FORMATS = {"rate": ".3f", "difference": "+.3f", "words": ".1f", "steps": ".1f", "amount": ".3g"}
+_FORMATS = {
+    "rate": ".3f",
+    "difference": "+.3f",
+    "words": ".1f",
+    "steps": ".1f",
+    "points": ".1f",
+    "amount": ".3g",
+}
 
 
 class GateRow(NamedTuple):

@@ -101,7 +101,7 @@ class Calibration:
 
     @cached_property
     def _half(self) -> Tensor:
-        """Every other image. Those with a hallucination are dealt first, so that both halves have some."""
-        in_order = sorted(self.items, key=lambda item: (item.label, item.reading) != ("no", "yes"))
+        """Every other image. They are dealt kind by kind, so that both halves have some of each."""
+        in_order = sorted(self.items, key=lambda item: (item.reading != "yes", item.label))
         numbers = {image: n for n, image in enumerate(dict.fromkeys(item.image_hash for item in in_order))}
         return torch.tensor([numbers[item.image_hash] % 2 == 0 for item in self.items])

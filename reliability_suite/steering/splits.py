@@ -2,8 +2,8 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -25,23 +25,21 @@ def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> tupl
     share = min(1, len(every.propositions) / (calibration + test))
     sizes = {"calibration": calibration * share, "test": test * share}
     chosen: dict[str, list[Proposition]] = {name: [] for name in sizes}
-    homes: dict[str, str] = {}  # by content, since one picture can have two names
-    for path, propositions in _by_image(every, Sample(seed)):
-        if not (unfilled := [name for name in sizes if len(chosen[name]) < sizes[name]]):
-            break
-        chosen[homes.setdefault(ImageFile.checked(path).digest, unfilled[0])] += propositions
+    for propositions in _by_image(every, Sample(seed)):
+        if unfilled := [name for name in sizes if len(chosen[name]) < sizes[name]]:
+            chosen[unfilled[0]] += propositions
     for name, propositions in chosen.items():
         if {one.label for one in propositions} != {"yes", "no"}:
             raise DataError(f"the {name} split needs true and false propositions, on images of its own")
     return probe.plan_for(chosen["calibration"], every), probe.plan_for(chosen["test"], every)
 
 
-def _by_image(every: PropositionSet, sample: Sample) -> Iterator[tuple[Path, list[Proposition]]]:
-    groups = defaultdict(list)
+def _by_image(every: PropositionSet, sample: Sample) -> list[list[Proposition]]:
+    """By content, since one picture can have two names."""
+    groups, checked = defaultdict(list), cache(ImageFile.checked)
     for one in every.propositions:
-        groups[one.source, one.image].append(one)
-    for key in sample.shuffled(groups):
-        yield every.image_path(groups[key][0]), groups[key]
+        groups[checked(every.image_path(one)).digest].append(one)
+    return [groups[digest] for digest in sample.shuffled(groups)]
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def test_boxes_and_areas_match_their_outlines(coco):
 def test_the_shipped_files_are_what_the_code_writes(demo_folder, coco, tmp_path):
     write_data(tmp_path)
     written = sorted(tmp_path.rglob("*.json"))
-    assert len(written) == 5
+    assert len(written) == 7
     for file in written:
         assert file.read_text() == (demo_folder / "data" / file.relative_to(tmp_path)).read_text()
     for image_id, scene in shipped_scenes().items():

@@ -20,7 +20,7 @@ def test_a_run_starts_with_its_setup_and_a_few_replies_even_from_the_store(proje
             "Template:     {image}{prompt}<|im_end|><|im_start|>",
             "Image tokens: 9 for an image of 84 x 84",
             "chair: length=24 steps=24",
-            'Describe the image.  ->  "The image shows',
+            'Describe the image.  ->  "Here we can see',
         ):
             assert shown in start
         assert "WARNING" not in outcome.output

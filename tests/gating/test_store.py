@@ -20,8 +20,9 @@ from tests.support import REPOSITORY, SCENES, edit_weights, randomise
 PYTEST = [sys.executable, "-m", "pytest", str(REPOSITORY / "suites"), "-pno:cacheprovider", "--out=out"]
 # Dies, as if killed from outside, on being asked for a third batch.
 FUSE = """
-import os
+import os, signal
 from reliability_suite.models.families.dream_vl import DreamVL
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 decode, calls = DreamVL._decode, []
 def fused(*arguments):
     calls.append(1)
@@ -66,10 +67,15 @@ def test_any_change_to_a_request_makes_a_new_one_but_a_new_file_name_does_not():
     assert (
         generated(model, [replace(request, image=ImageFile.checked(Path(shutil.copy(SCENES[0], "x"))))]) == 0
     )
-    changes = [{"prompt": "Hello"}, {"watch": (3,)}, {"image": ImageFile.checked(SCENES[1])}]
+    changes = [
+        {"prompt": "Hello"},
+        {"watch": (3,)},
+        {"answers": ("Yes",)},
+        {"image": ImageFile.checked(SCENES[1])},
+    ]
     for field in ({"steps": 4}, {"seed": 1}, {"top_k": None}, {"order": "margin"}):
         changes.append({"decoding": model.resolve(Decoding(length=8, **field))})
-    assert [generated(model, [replace(request, **change)]) for change in changes] == [1] * 7
+    assert [generated(model, [replace(request, **change)]) for change in changes] == [1] * 8
 
 
 def test_a_torn_record_alone_is_decoded_again():
@@ -109,7 +115,7 @@ def test_xdist_workers_decode_nothing_twice_and_give_one_report(project, run_sui
     results = json.loads(Path("out/results.json").read_text())
     assert (shared.returncode, shared.stdout.count("FAIL (demo): 1 of 13")) == (1, 1)
     assert [results[key] for key in ("counts", "gates", "complete")] == [
-        alone["counts"],
+        alone["counts"] | {"seconds": results["counts"]["seconds"]},
         alone["gates"],
         True,
     ]

@@ -1,5 +1,6 @@
 """The rules of the verdict, through real pytest runs on real checkpoints."""
 
+import re
 import shutil
 from pathlib import Path
 from uuid import uuid4
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from reliability_suite import demo
+from reliability_suite.config import Options, load_settings
 from tests.support import REPOSITORY, always_reply, edit_weights, randomise, read_rows, write_rows
 
 SPLITS = ("random", "popular", "adversarial")
@@ -31,7 +33,12 @@ def test_the_demo_passes_is_labelled_and_is_not_decoded_twice(run_suites):
     assert f"Report: {Path('out/report.html').absolute()}" in first.output
 
     again = run_suites(model=None).results
-    assert again["counts"] == counts | {"generated": 0, "reused": counts["requests"], "image_encodings": 0}
+    assert again["counts"] == counts | {
+        "generated": 0,
+        "reused": counts["requests"],
+        "image_encodings": 0,
+        "seconds": 0,
+    }
     assert (again["metrics"], again["sections"]) == (results["metrics"], results["sections"])
 
 
@@ -93,13 +100,16 @@ def test_a_limit_on_an_ungated_metric_is_checked(project, run_suites):
     project('"chair.caption_length" = { min = 99 }')
     outcome = run_suites()
     assert (outcome.code, outcome.gates("fail")) == (1, {"chair.caption_length"})
-    assert "1 failed, 13 passed in" in outcome.output
+    assert "1 failed, 13 passed, " in outcome.output
 
 
-def test_every_metric_has_a_test_in_the_suites(project, run_suites):
-    project('"*" = { min = -1 }')
-    outcome = run_suites("--require-complete")
-    assert (outcome.code, outcome.gates("pass")) == (0, outcome.results["metrics"].keys())
+def test_every_metric_has_one_test_in_the_suites(run_suites):
+    opt_ins = "[attention]\nlayers = [0]\n[mme]\nenabled = true\n"
+    Path("reliability.toml").write_text(opt_ins + '[gates]\n"*" = { min = -1 }')
+    outcome = run_suites("--collect-only", "-q", model=None)
+    dimensions = load_settings(Options())[0].dimensions.values()
+    collected = re.findall(r"::test_\w+\[(.+)\]", outcome.output)
+    assert sorted(collected) == sorted(name for one in dimensions for name in one.metrics)
 
 
 def test_a_dimension_that_is_off_needs_no_data_and_is_listed(project, run_suites):
@@ -107,7 +117,7 @@ def test_a_dimension_that_is_off_needs_no_data_and_is_listed(project, run_suites
     shutil.rmtree("data/pope")
     outcome = run_suites("--require-complete")
     assert (outcome.code, outcome.results["complete"], outcome.results["counts"]["requests"]) == (0, True, 16)
-    assert "Not measured (turned off in the config): pope.random.*" in outcome.output
+    assert "Not measured (turned off in the config): pope.*" in outcome.output
 
 
 @pytest.mark.parametrize(

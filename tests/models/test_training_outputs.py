@@ -199,7 +199,7 @@ def test_added_tokens(expected, as_adapter):
 def test_an_added_token_is_never_dropped_for_want_of_its_tokenizer():
     tokenizer, model = with_added_tokens()
     with torch.no_grad():
-        model.lm_head.weight[-1] = 2 * model.lm_head.weight[tokenizer.encode(" shows")[0]]
+        model.lm_head.weight[-1] = 2 * model.lm_head.weight[tokenizer.encode(" see")[0]]
     model.save_pretrained("tuned")
     with pytest.raises(ModelError, match="wrote the added token"):
         decoded("tuned", base=demo.CHECKPOINT)

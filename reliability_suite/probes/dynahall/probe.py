@@ -200,7 +200,7 @@ def _stage_charts(members: Mapping[str, Sequence[PropositionItem]]) -> list[Char
     kinds = {
         "task": [group for group in curves if group.count(".") < 2],
         "tier": [group for group in curves if group.count(".") > 1 and group.startswith("existence.")],
-        "attribute type": [
+        "attribute": [
             group for group in curves if group.count(".") > 1 and group.startswith("attribute.")
         ],
     }
@@ -208,7 +208,7 @@ def _stage_charts(members: Mapping[str, Sequence[PropositionItem]]) -> list[Char
         Chart(
             title=f"Stage-wise false positives, by {kind}",
             x="share of the steps",
-            y="false propositions tending to yes",
+            y="negatives tending to yes",
             lines={_label(group).rpartition(", ")[2]: curves[group] for group in groups},
         )
         for kind, groups in kinds.items()

@@ -57,4 +57,4 @@ def _history(item: PropositionItem) -> str:
     path = item.trajectory
     if path is None or not path.has_window:
         return ""
-    return ", and it tended to that at first" if path.drift else ", and its first tendency was wrong too"
+    return "; it drifted from a right tendency" if path.drift else "; its first tendency was already wrong"
