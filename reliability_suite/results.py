@@ -161,5 +161,6 @@ class SweepRow(BaseModel):
 class Sweep(Study):
     """sweep.json."""
 
+    steering: SteeringRecord | None = None  # its reach is by row
     columns: list[str]  # the metrics that its table shows
     rows: list[SweepRow]

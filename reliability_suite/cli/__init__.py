@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reliability_suite.cli import checks, score, steer, sweep, trace
+from reliability_suite.cli import checks, propositions, score, steer, sweep, trace
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.report.wording import printable
 
@@ -18,6 +18,7 @@ app.command()(trace.trace)
 app.command()(checks.check)
 app.command()(checks.parity)
 app.command()(sweep.sweep)
+app.command()(propositions.propositions)
 app.command()(steer.steer)
 app.add_typer(score.app, name="score")
 

@@ -17,7 +17,7 @@ from reliability_suite.models.prompt_batch import PromptBatch
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 from reliability_suite.sampling.loop import Denoiser
 
-# The settings that both methods' authors use.
+# The usual settings of both methods.
 _PLAUSIBLE_SHARE = 0.1  # of the likeliest token's probability
 _VCD_SIGNAL = 0.75  # step 500 of VCD's noise schedule
 

@@ -45,6 +45,8 @@ def sweep_lines(sweep: Sweep) -> Iterator[str]:
     yield from aligned(table(sweep))
     if any(row.gain_with_shorter_captions for row in sweep.rows):
         yield SHORTER
+    if sweep.steering:
+        yield from map(wording.printable, wording.steering(sweep.steering))
     if sweep.demo:
         yield demo.NOTICE
 

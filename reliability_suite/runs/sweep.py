@@ -68,15 +68,18 @@ def sweep(
         except SettingsError as error:
             raise SettingsError(f"{name}: {error}") from None
 
-    rows = []
+    rows, reach = [], {}
     for name, run in distinct.values():
         evidence = run.measure(plans if run is first else run.plan(), model, greet=run is first)
         rows.append(_row(name, subject, evidence, first.evidence))
+        if evidence.steering:
+            reach[name] = evidence.steering.reach[subject.probe]
     return Sweep(
         subject=model.name,
         demo=first.evidence.demo,
         model=first.evidence.model,
         settings=first.evidence.settings,
+        steering=evidence.steering and evidence.steering.model_copy(update={"reach": reach}),
         columns=[name for name in subject.columns if name in rows[0].metrics],
         rows=rows,
     )

@@ -208,3 +208,24 @@ def test_dola_contrasts_with_the_early_layer_that_differs_most_among_plausible_t
     assert expected.count_nonzero() > 1
     found = torch.tensor([*trace.first_scores(0).values()]).exp()
     assert found.tolist() == pytest.approx((expected / expected.sum()).tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_contrasts_change_one_position_in_every_family_and_in_half_precision(tiny, family):
+    model = load_model(tiny(family), dtype="bfloat16")
+    plain, *contrasted = (
+        one.generate(ASKED[:1], Decoding(length=4), watch=range(50))[0]
+        for one in (model, Vcd(model, 2), Dola(model, 2))
+    )
+    for trace in contrasted:
+        assert trace.first_scores(1) == plain.first_scores(1)
+        assert trace.first_scores(2) != plain.first_scores(2)
+
+
+def test_a_steered_sweep_says_so(command):
+    Path("reliability.toml").write_text(
+        f'[model]\nsteering = "{saved(steering_for(load_model(demo.CHECKPOINT), 1))}"'
+    )
+    outcome = command("sweep", "dynahall", "--vary=steps=4", "--limit=8", "--out=out")
+    for text in (outcome.output, Path("out/sweep.html").read_text()):
+        assert "steps=4: 0.0% of the replies were steered at their locus" in text

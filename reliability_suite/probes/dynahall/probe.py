@@ -200,9 +200,7 @@ def _stage_charts(members: Mapping[str, Sequence[PropositionItem]]) -> list[Char
     kinds = {
         "task": [group for group in curves if group.count(".") < 2],
         "tier": [group for group in curves if group.count(".") > 1 and group.startswith("existence.")],
-        "attribute": [
-            group for group in curves if group.count(".") > 1 and group.startswith("attribute.")
-        ],
+        "attribute": [group for group in curves if group.count(".") > 1 and group.startswith("attribute.")],
     }
     return [
         Chart(
