@@ -204,13 +204,13 @@ def test_a_quarter_of_the_steps_garbles_the_demos_captions(sweep):
 
 
 def test_a_gain_that_comes_with_shorter_captions_is_marked(sweep):
-    outcome, rows = sweep("--vary", "length=8,24", "--vary", "order=confidence,margin", "--limit=100")
+    outcome, rows = sweep("--vary", "length=8,24", "--vary", "order=confidence,entropy", "--limit=100")
     marks = {name: row["gain_with_shorter_captions"] for name, row in rows.items()}
     assert marks == {
         "as set": False,
         "length=8 order=confidence": True,
-        "length=8 order=margin": True,
-        "length=24 order=margin": False,
+        "length=8 order=entropy": True,
+        "length=24 order=entropy": False,
     }
     assert "* Fewer hallucinations" in outcome.output
 
