@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from reliability_suite.data.records import check_row, read_json
 from reliability_suite.errors import DataError
-from reliability_suite.gates import Gate, Metric
+from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.probes.sections import Chart, Item, Section
 from reliability_suite.sampling import ResolvedDecoding
 
@@ -73,17 +73,33 @@ class SteeringRecord(BaseModel):
     reach: dict[str, Reach]
 
 
+class Comparison(BaseModel):
+    """A run against its baseline."""
+
+    source: str  # where the baseline was read
+    subject: str
+    step: int | None
+    shared: dict[str, int]  # items, by section
+    changes: dict[str, Change]  # by metric
+    not_compared: dict[str, str]  # gates, each with the reason
+    decoding: dict[str, dict[str, tuple[Any, Any]]]  # by section, each field that differs: before and after
+    replies: dict[str, dict[str, str]]  # the baseline's, by section, for the items that a change names
+
+
 class Evidence(BaseModel):
     """All that a run has established so far. The verdict is a function of this and the checklist."""
 
     subject: str = "unknown"  # the model, or the file of replies
     demo: bool = False
+    step: int | None = None  # of training
     error: str | None = None
+    stopped: list[str] = []  # the gates whose settled failure ended the run early; no other is measured
     selected: list[str] = []
     counts: Counts = Field(default_factory=Counts)
     model: ModelRecord | None = None
     first_contact: FirstContact | None = None
     steering: SteeringRecord | None = None
+    baseline: Comparison | None = None
     metrics: dict[str, Metric] = {}
     settings: dict[str, Any] = {}
     sections: dict[str, Section] = {}

@@ -1,7 +1,8 @@
 """Metrics, their limits, and the comparison of the two."""
 
+from reliability_suite.gates.changes import Change
 from reliability_suite.gates.checklist import Gate, checklist
 from reliability_suite.gates.limits import GateTable, Limit
 from reliability_suite.gates.metrics import Metric, MetricSpec
 
-__all__ = ["Gate", "GateTable", "Limit", "Metric", "MetricSpec", "checklist"]
+__all__ = ["Change", "Gate", "GateTable", "Limit", "Metric", "MetricSpec", "checklist"]

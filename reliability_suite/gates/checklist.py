@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from reliability_suite.errors import SettingsError
+from reliability_suite.gates.changes import DEFAULT_TOLERANCE, Change
 from reliability_suite.gates.limits import Limit
 from reliability_suite.gates.metrics import Metric, MetricSpec
 from reliability_suite.validation import suggestion
@@ -19,8 +20,12 @@ class Gate(BaseModel):
     source: Literal["default", "config"]
     status: Status
     close: bool = False  # the interval contains the limit
+    tolerance: float = DEFAULT_TOLERANCE
+    missed: bool = False  # the value is outside the limit, or void
+    known_failure: bool = False  # the baseline misses this default limit too, so only a regression fails
+    regressed: bool = False
 
-    def judged(self, metric: Metric) -> "Gate":
+    def judged(self, metric: Metric, change: Change | None = None) -> "Gate":
         assert self.limit is not None
         if metric.skip:
             return self.model_copy(update={"status": "skipped"})
@@ -30,7 +35,16 @@ class Gate(BaseModel):
         close = sound and any(
             low is None or high is None or low <= bound <= high for bound in self.limit.bounds
         )
-        return self.model_copy(update={"status": "pass" if passed else "fail", "close": close})
+        regressed = change is not None and change.verdict == "regressed"
+        known = sound and not passed and change is not None and self.excuses(metric, change.before)
+        status = "pass" if (passed or known) and not regressed else "fail"
+        outcome = {"close": close, "missed": not passed, "known_failure": known, "regressed": regressed}
+        return self.model_copy(update={"status": status, **outcome})
+
+    def excuses(self, metric: Metric, baseline: float | None) -> bool:
+        """Whether a baseline with this value makes a miss a known failure."""
+        missed_before = baseline is not None and self.limit is not None and not self.limit.admits(baseline)
+        return missed_before and self.source == "default" and metric.excusable
 
 
 def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Limit | None]) -> dict[str, Gate]:

@@ -15,6 +15,7 @@ class MetricSpec:
     meaning: str
     default: Limit | None = None
     unit: Unit = "rate"
+    excusable: bool = True  # if not, a miss means a broken model, whatever the baseline did
 
 
 class Metric(BaseModel):
@@ -26,4 +27,5 @@ class Metric(BaseModel):
     meaning: str
     void: str | None = None  # why the value says nothing about the model; no gate passes on it
     skip: str | None = None  # why the metric cannot apply; its gate is listed as not measured
+    excusable: bool = True
     worst: list[str] = []  # item ids, the worst first
