@@ -1,7 +1,7 @@
 """One validated settings object, from a config file and the options that override it."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -18,7 +18,7 @@ from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate, GateTable, checklist
 from reliability_suite.models.options import ModelOptions, Source
 from reliability_suite.probes.attention import Attention, AttentionSettings
-from reliability_suite.probes.base import Dimension, Probe
+from reliability_suite.probes.base import Dimension, Probe, Profile
 from reliability_suite.probes.chair import Chair, ChairSettings
 from reliability_suite.probes.commit_step import CommitStep
 from reliability_suite.probes.demographics import PADDINGS, Demographics, DemographicsSettings, PaddingChange
@@ -33,6 +33,7 @@ from reliability_suite.validation import ConfigPath, StrictModel, beside_config,
 
 class ModelSettings(ModelOptions):
     path: Source | None = None
+    step: Annotated[int, Field(ge=0)] | None = None  # of training
 
     @field_validator("path", "base", "image_tokenizer")
     @classmethod
@@ -52,11 +53,12 @@ class ModelSettings(ModelOptions):
 
     @property
     def options(self) -> ModelOptions:
-        return ModelOptions(**self.model_dump(exclude={"path"}))
+        return ModelOptions(**self.model_dump(exclude={"path", "step"}))
 
 
 class Settings(StrictModel):
     seed: Annotated[int, Field(strict=True)] = 0
+    profile: Profile = "release"
     store: ConfigPath = Path("reports/.traces")
     model: ModelSettings = ModelSettings()
     data: DataSettings = DataSettings()
@@ -110,16 +112,19 @@ class Options:
     device: str | None = None
     dtype: str | None = None
     store: str | None = None
+    profile: str | None = None
+    step: str | None = None
 
     def as_layer(self) -> dict[str, Any]:
         for field in fields(self):
             if (value := getattr(self, field.name)) is not None and not value.strip():
                 raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
         model = {"path": self.model, "base": self.base, "device": self.device, "dtype": self.dtype}
-        model["steering"] = self.steering
+        model |= {"steering": self.steering, "step": self.step}
         data = {name: Path(self.data, name) for name in DATA_FOLDERS} if self.data else {}
+        own = {"store": self.store, "profile": self.profile}
         layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
-        return _checked(layer | ({"store": self.store} if self.store else {}), "options", folder=None)
+        return _checked(layer | {key: value for key, value in own.items() if value}, "options", folder=None)
 
 
 def load_settings(
@@ -140,6 +145,14 @@ def load_settings(
             f"{path}: {explain(error) if isinstance(error, ValidationError) else error}"
         ) from None
     return settings, path
+
+
+def stored_settings(recorded: Mapping[str, Any], source: str) -> Settings:
+    """The settings in a run's results. The files that they name need not be at hand."""
+    try:
+        return Settings.model_validate({key: value for key, value in recorded.items() if key != "limit"})
+    except ValidationError as error:
+        raise DataError(f"{source} is damaged: settings.{explain(error)}") from None
 
 
 def _find_config(starts: Iterable[Path]) -> Path | None:

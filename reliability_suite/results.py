@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from reliability_suite.data.records import check_row, read_json
-from reliability_suite.errors import DataError
+from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.probes.sections import Chart, Item, Section
 from reliability_suite.sampling import ResolvedDecoding
@@ -150,6 +150,15 @@ def read_results(run: Path) -> Results:
             f"{path} has format {content['format']!r}, and this version reads {FORMAT}; upgrade it"
         )
     return check_row(content, Results, str(path))
+
+
+def check_spared(run: Path, out: Path | None) -> None:
+    """Raise if writing results into `out` would replace those of a run that is being read."""
+    source = run if run.is_file() or run.name == "results.json" else run / "results.json"
+    if out and (out / "results.json").resolve() == source.resolve():
+        raise SettingsError(
+            f"--out would overwrite the run in {out}, which is being read; name another folder"
+        )
 
 
 class Study(BaseModel):

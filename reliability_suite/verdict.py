@@ -22,26 +22,35 @@ def conclude(
         name: str(evidence.metrics[name].skip) for name, gate in gates.items() if gate.status == "skipped"
     }
     left_out = omissions(checklist, evidence.selected, sizes)
+    if evidence.stopped:
+        left_out = ["the run stopped at its first settled failure"]
+    elif evidence.baseline:
+        left_out += uncompared(evidence.baseline.shared)
     statuses = [gate.status for gate in gates.values()]
     measured, failed = statuses.count("pass") + statuses.count("fail"), statuses.count("fail")
 
     error = evidence.error
-    if not error and "unmeasured" in statuses:
+    stopped = bool(evidence.stopped and failed)  # stopping early never yields a pass
+    if not error and not stopped and ("unmeasured" in statuses or evidence.stopped):
         error = UNFINISHED
     if not error and not measured:
         error = nothing_measured(skips)
-    if not error and require_complete and (left_out or skips):
+    if not error and require_complete and not stopped and (left_out or skips):
         error = incomplete(left_out, skips)
 
     verdict: Verdict
     if error:
         verdict, reason = "error", error
+    elif stopped:
+        verdict, reason = "fail", f"stopped early, as {', '.join(evidence.stopped)} failed beyond doubt"
     elif failed:
         verdict, reason = "fail", f"{failed} of {measured} gates failed"
     elif other_failures:
         verdict, reason = "fail", f"the gates passed, but {other_failures} of the other tests failed"
     else:
         verdict, reason = "pass", f"{measured} of {measured} gates passed"
+        if known := sum(gate.known_failure for gate in gates.values()):
+            reason += f", {known} of them only as known failures that did not regress"
     return Results(
         **dict(evidence) | {"error": error},
         verdict=verdict,
@@ -63,6 +72,10 @@ def omissions(
     return found
 
 
+def uncompared(shared: Mapping[str, int]) -> list[str]:
+    return [f"the baseline has no item of {name}" for name, count in shared.items() if not count]
+
+
 def nothing_measured(skips: Mapping[str, str]) -> str:
     return f"nothing was measured: {'; '.join(_skipped(skips)) or 'every gate is off or deselected'}"
 
@@ -81,4 +94,12 @@ def _outcome(name: str, gate: Gate, evidence: Evidence) -> Gate:
         return gate
     if name not in evidence.selected:
         return gate.model_copy(update={"status": "deselected"})
-    return gate.judged(evidence.metrics[name]) if name in evidence.metrics else gate
+    return judged(name, gate, evidence)
+
+
+def judged(name: str, gate: Gate, evidence: Evidence) -> Gate:
+    if name not in evidence.metrics or (evidence.stopped and name not in evidence.stopped):
+        return gate
+    return gate.judged(
+        evidence.metrics[name], evidence.baseline.changes.get(name) if evidence.baseline else None
+    )

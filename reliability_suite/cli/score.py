@@ -8,9 +8,8 @@ import typer
 
 from reliability_suite.cli.options import Data, Out, SuiteConfig
 from reliability_suite.config import Options, Settings, load_settings
-from reliability_suite.errors import SettingsError
 from reliability_suite.report import closing_lines, failure_message, recording_errors, write_report
-from reliability_suite.results import Evidence
+from reliability_suite.results import Evidence, check_spared
 from reliability_suite.runs.imported import score_chair, score_language, score_pope
 from reliability_suite.verdict import conclude
 
@@ -61,11 +60,7 @@ def language(
     out: Out = None,
 ) -> None:
     """Gate captions for language errors, with the judge if the settings name one."""
-    if out and (out / "results.json").resolve() in (
-        captions.resolve(),
-        (captions / "results.json").resolve(),
-    ):
-        raise SettingsError(f"--out would overwrite the run in {out}, whose captions are being read")
+    check_spared(captions, out)
     _gate(lambda settings: score_language(settings, captions), Options(suite_config=suite_config), out)
 
 

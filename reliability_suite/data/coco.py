@@ -14,6 +14,7 @@ from pydantic import BaseModel, FiniteFloat, PositiveFloat
 from reliability_suite.data.records import check_row, read_json
 from reliability_suite.data.scene_graphs import Box
 from reliability_suite.errors import DataError
+from reliability_suite.hashing import hash_values
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,20 @@ class Coco:
             path=self._image_folder / row.file_name,
             categories=self.categories_in(image_id),
             captions=tuple(captions),
+        )
+
+    def digest(self) -> str:
+        """Of each image's categories and captions."""
+        captions = self._captions.imgToAnns
+        return hash_values(
+            [
+                (
+                    one,
+                    sorted(self.categories_in(one)),
+                    sorted(str(row.get("caption")) for row in captions[one]),
+                )
+                for one in sorted(self.image_ids)
+            ]
         )
 
     def categories_in(self, image_id: int) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """The gates of a run: every metric that has a limit, from the defaults or from the config."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel
 
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates.changes import DEFAULT_TOLERANCE, Change
-from reliability_suite.gates.limits import Limit
+from reliability_suite.gates.limits import Entry, Limit
 from reliability_suite.gates.metrics import Metric, MetricSpec
 from reliability_suite.validation import suggestion
 
@@ -47,30 +48,49 @@ class Gate(BaseModel):
         return missed_before and self.source == "default" and metric.excusable
 
 
-def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Limit | None]) -> dict[str, Gate]:
-    """A metric takes the entry with its exact name, else the last pattern that matches, else its default."""
+def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Entry | None]) -> dict[str, Gate]:
+    """A metric takes the entry with its exact name, else the last pattern that matches, else its default.
+
+    Its limit and its tolerance are looked up apart, so an entry may give just one.
+    """
     for pattern in table:
         if not any(fnmatchcase(name, pattern) for name in specs):
             raise SettingsError(f"gates: {pattern!r} matches no metric; {suggestion(pattern, specs)}")
+    limits = {pattern: entry for pattern, entry in table.items() if entry is None or entry.bounds}
+    tolerances = {
+        key: entry.tolerance for key, entry in table.items() if entry and entry.tolerance is not None
+    }
     gates = {}
     for name, spec in specs.items():
-        matching = [pattern for pattern in table if fnmatchcase(name, pattern)]
-        if not matching:
+        if (key := _pattern_for(name, limits)) is None:
             if spec.default:
                 gates[name] = Gate(limit=spec.default, source="default", status="unmeasured")
-            continue
-        pattern = name if name in table else matching[-1]
-        if limit := table[pattern]:
-            _check_scale(pattern, limit, spec)
-            gates[name] = Gate(limit=limit, source="config", status="unmeasured")
+        elif entry := limits[key]:
+            _check_scale(key, entry.bounds, spec)
+            gates[name] = Gate(
+                limit=Limit(min=entry.min, max=entry.max), source="config", status="unmeasured"
+            )
         elif spec.default:
             gates[name] = Gate(limit=None, source="config", status="off")
+        if name in gates and (key := _pattern_for(name, tolerances)):
+            _check_scale(key, [tolerances[key]], spec, most=math.nextafter(1, 0))
+            gates[name].tolerance = tolerances[key]
+    for pattern in tolerances:
+        if not any(fnmatchcase(name, pattern) for name in gates):
+            raise SettingsError(
+                f"gates: {pattern!r} has a tolerance and no limit; add min or max, to say what is worse"
+            )
     return gates
 
 
-def _check_scale(pattern: str, limit: Limit, spec: MetricSpec) -> None:
-    for bound in limit.bounds:
-        if spec.unit in ("rate", "difference") and abs(bound) > 1:
+def _pattern_for(name: str, patterns: Collection[str]) -> str | None:
+    matching = [pattern for pattern in patterns if fnmatchcase(name, pattern)]
+    return name if name in patterns else matching[-1] if matching else None
+
+
+def _check_scale(pattern: str, numbers: Iterable[float], spec: MetricSpec, most: float = 1) -> None:
+    for number in numbers:
+        if spec.unit in ("rate", "difference") and abs(number) > most:
             raise SettingsError(
-                f'gates: {pattern!r} is a rate, so write {bound:g} as "{bound:g}%" or {bound / 100:g}'
+                f'gates: {pattern!r} is a rate, so write {number:g} as "{number:g}%" or {number / 100:g}'
             )

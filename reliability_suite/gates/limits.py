@@ -28,7 +28,7 @@ class Limit(StrictModel):
 
     @model_validator(mode="after")
     def _can_be_met_and_missed(self) -> Self:
-        if not self.bounds:
+        if all(value is None for _, value in self):
             raise ValueError('a limit needs min, max or both; "off" turns a gate off')
         if self.bounds != sorted(self.bounds):
             raise ValueError(f"min {self.min} is above max {self.max}")
@@ -42,6 +42,12 @@ class Limit(StrictModel):
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
 
 
+class Entry(Limit):
+    """A limit, a regression's tolerance, or both."""
+
+    tolerance: Annotated[Bound, Field(ge=0)] | None = None
+
+
 def _entries(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML nests a dotted key that has no quotes; undo that."""
     for key, value in table.items():
@@ -51,14 +57,14 @@ def _entries(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             and all(isinstance(v, dict) or v == "off" for v in value.values())
         ):
             yield from _entries(value, f"{prefix}{key}.")
-        elif isinstance(value, dict | Limit) or value in ("off", None):
+        elif isinstance(value, dict | Entry) or value in ("off", None):
             yield f"{prefix}{key}", None if value == "off" else value
         else:
             raise ValueError(f'{prefix}{key} must be "off" or a limit such as {{ max = 0.1 }}, not {value!r}')
 
 
-# Metric pattern to limit; None is "off".
+# Metric pattern to entry; None is "off".
 GateTable = Annotated[
-    dict[str, Annotated[Limit | None, PlainSerializer(lambda limit: limit.model_dump() if limit else "off")]],
+    dict[str, Annotated[Entry | None, PlainSerializer(lambda limit: limit.model_dump() if limit else "off")]],
     BeforeValidator(lambda table: dict(_entries(table)) if isinstance(table, dict) else table),
 ]

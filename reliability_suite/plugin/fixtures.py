@@ -13,6 +13,7 @@ from reliability_suite.probes.base import Plan
 from reliability_suite.report import failure_message
 from reliability_suite.results import Evidence
 from reliability_suite.runs.run import Run
+from reliability_suite.verdict import judged
 
 SESSION = pytest.StashKey[GateSession]()
 
@@ -27,6 +28,8 @@ class GateCheck:
         """If the gate fails, fail with its value, interval, limit, sample size and worst examples."""
         if self.outcome.status == "skipped":
             pytest.skip(f"{self.name} is not measured, as {self.evidence.metrics[self.name].skip}")
+        if self.outcome.status == "unmeasured" and self.evidence.stopped:
+            pytest.skip(f"the run stopped early, as {self.evidence.stopped[0]} failed")
         if self.outcome.status != "pass":
             pytest.fail(failure_message(self.name, self.outcome, self.evidence), pytrace=False)
 
@@ -70,8 +73,12 @@ def metrics(
 def gate(request: pytest.FixtureRequest, suite_run: Run, metrics: dict[str, Metric]) -> GateCheck:
     """One gate of those that the test's `gates` mark names."""
     name = request.param
-    request.node.user_properties += metrics[name].model_dump(include={"value", "low", "high", "n"}).items()
-    return GateCheck(name, suite_run.settings.checklist[name].judged(metrics[name]), suite_run.evidence)
+    outcome = judged(name, suite_run.settings.checklist[name], suite_run.evidence)
+    if outcome.status != "unmeasured":
+        request.node.user_properties += (
+            metrics[name].model_dump(include={"value", "low", "high", "n"}).items()
+        )
+    return GateCheck(name, outcome, suite_run.evidence)
 
 
 def _showing_progress(config: pytest.Config) -> AbstractContextManager[object]:

@@ -12,7 +12,7 @@ from reliability_suite.config import load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
 from reliability_suite.plugin import collection, options, workers
 from reliability_suite.report import closing_lines, write_error, write_report
-from reliability_suite.results import Evidence, Results
+from reliability_suite.results import Evidence, Results, check_spared
 from reliability_suite.runs.run import Run
 from reliability_suite.verdict import UNFINISHED, conclude
 
@@ -40,14 +40,16 @@ class GateSession:
         try:
             self._claim_out_folder()
             settings, self._config_file = load_settings(options.overrides(config), [config.rootpath])
+            self.run = Run(
+                settings,
+                limit=config.getoption("--limit"),
+                require_complete=config.getoption("--require-complete"),
+                baseline=options.path(config, "--baseline"),
+                stop_early=config.getoption("maxfail") == 1,
+                one_of_many=self._worker_output is not None,
+            )
         except ReliabilityError as error:
             raise self._usage_error(error) from None
-        self.run = Run(
-            settings,
-            limit=config.getoption("--limit"),
-            require_complete=config.getoption("--require-complete"),
-            one_of_many=self._worker_output is not None,
-        )
 
     def _usage_error(self, error: ReliabilityError) -> pytest.UsageError:
         if self._out:
@@ -57,12 +59,10 @@ class GateSession:
 
     def _claim_out_folder(self) -> None:
         """Replace an earlier run's results at once, so that a killed run cannot leave a pass behind."""
-        out = self._config.getoption("--out")
-        if out is None or not self._reports:
-            return
-        if not out.strip():
-            raise SettingsError("--out is empty; is a shell variable unset?")
-        self._out = write_error(UNFINISHED, Path(out).expanduser()).parent
+        if self._reports and (out := options.path(self._config, "--out")):
+            if baseline := self._config.getoption("--baseline"):
+                check_spared(Path(baseline).expanduser(), out)
+            self._out = write_error(UNFINISHED, out).parent
 
     def pytest_report_collectionfinish(self) -> list[str]:
         if not self._gating:
@@ -71,6 +71,7 @@ class GateSession:
         named = [f"model: {evidence.subject}"] if self.run.settings.model.path else []
         return [
             *([demo.NOTICE] if evidence.demo else named),
+            *([f"baseline: {baseline}"] if (baseline := self._config.getoption("--baseline")) else []),
             *([f"settings: {self._config_file}"] if self._config_file else []),
         ]
 

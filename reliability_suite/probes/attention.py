@@ -27,6 +27,7 @@ class AttentionSettings(StrictModel):
 
 class Attention(Chair):
     name = "attention"
+    replays = False
     title = "Attention on the image"
     note = (
         "Each metric is the mean for hallucinated mentions less that for grounded ones. "

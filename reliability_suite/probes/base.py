@@ -4,9 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator
 
@@ -18,9 +17,13 @@ from reliability_suite.probes.sections import Chart, Item, Section, Table
 from reliability_suite.sampling import Decoding, Kind, ResolvedDecoding, Task, Trace
 from reliability_suite.scoring.answer_formats import AnswerFormat
 from reliability_suite.stats import Estimate
+from reliability_suite.stats.clusters import Summed, Sums
 from reliability_suite.validation import StrictModel
 
 WORST_KEPT = 5
+CONTENT = "content"  # among data hashes: of what was read, however the files were saved
+
+Profile = Literal["smoke", "ci", "release"]
 
 Key = TypeVar("Key", bound=Hashable)
 Shown = TypeVar("Shown", bound=Item)
@@ -53,6 +56,9 @@ class Measurement(NamedTuple):
     metrics: dict[str, Metric]
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
+    # By metric, for comparing runs.
+    sums: Mapping[str, Sums] = MappingProxyType({})
+    faulty: Mapping[str, Sequence[str]] = MappingProxyType({})  # item ids, the worst first
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,12 @@ class Plan:
     full_size: int
     data_hashes: dict[str, str]
     measure: Callable[[Sequence[Trace]], Measurement] = field(repr=False)
+    stride: int = 1  # `measure` also takes the first questions' traces, in multiples of this
+
+    def unanswered(self) -> Measurement:
+        """The items with empty replies, which show what will be asked."""
+        empty = Trace(text="", token_ids=[], commit_step=[], confidence=[], spans=[], steps=0)
+        return self.measure([empty] * len(self.questions))
 
 
 class Dimension(ABC):
@@ -73,6 +85,7 @@ class Dimension(ABC):
     specs: Mapping[str, MetricSpec]
     note: str | None = None  # for the report
     show_images = True
+    replays = True  # whether its items hold enough to score it again
 
     @property
     def metrics(self) -> dict[str, MetricSpec]:
@@ -100,24 +113,30 @@ class Dimension(ABC):
         tables: Sequence[Table] = (),
     ) -> Measurement:
         """From each metric's estimate and its faulty items, the worst first."""
-        metrics = {}
+        metrics, sums, faulty = {}, {}, {}
         for key, spec in self.specs.items():
+            name = f"{self.name}.{key}"
             estimate, worst = estimates.get(key, (Estimate(None, None, None, 0), []))
-            metrics[f"{self.name}.{key}"] = Metric(
+            faulty[name] = [item.id for item in worst]
+            if isinstance(estimate, Summed):
+                sums[name] = estimate.sums
+            metrics[name] = Metric(
                 **estimate._asdict(),
                 unit=spec.unit,
                 meaning=spec.meaning,
                 void=voids.get(key),
                 skip=skips.get(key),
-                worst=[item.id for item in islice(worst, WORST_KEPT)],
+                excusable=spec.excusable and not key.endswith("invalid_rate"),
+                worst=faulty[name][:WORST_KEPT],
             )
-        return Measurement(items, metrics, tables)
+        return Measurement(items, metrics, tables, sums=sums, faulty=faulty)
 
 
 class Probe(Dimension):
     """A dimension that asks the model its own questions."""
 
     task: ClassVar[Task]
+    sizes: ClassVar[Mapping[Profile, int]]  # items; the release profile takes all
     decoding: Decoding
     attention: tuple[int, ...] = ()  # the layers to record
     answers: tuple[str, ...] = ()  # the words whose leanings to record
@@ -136,6 +155,14 @@ class Probe(Dimension):
     def makes_sense(self, reply: str, prompt: str) -> bool:
         """Whether a working model might reply so, rightly or wrongly."""
 
+    @abstractmethod
+    def rescored(self, stored: Item) -> Item:
+        """An item of results.json, with its reply read again."""
+
+    @abstractmethod
+    def measure_again(self, items: Sequence[Any]) -> Measurement | None:
+        """From rescored items. None if they are too few."""
+
 
 class Analysis(Dimension):
     """A dimension that reads what probes saw, and decodes nothing."""
@@ -147,6 +174,10 @@ class Analysis(Dimension):
 
     @abstractmethod
     def derive(self, sections: Sequence[Section]) -> Measurement: ...
+
+    def derive_again(self, sections: Sequence[Section], stored: Section) -> Measurement:
+        """For rescored items, and the section that it once gave."""
+        return self.derive(sections)
 
 
 def most_certain(items: Iterable[Shown]) -> list[Shown]:

@@ -17,6 +17,7 @@ from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
+    CONTENT,
     Measurement,
     Plan,
     Probe,
@@ -61,7 +62,9 @@ class ObservedMention(BaseModel):
 
 class ChairItem(Item):
     image_id: int
-    present: list[str]
+    annotated: list[str]
+    references: list[str]
+    present: list[str]  # those annotated, and those that a reference caption mentions
     mentions: list[ObservedMention]
     words: int
 
@@ -87,12 +90,13 @@ class Chair(Probe):
     note = "Absent objects are marked."
     title = "CHAIR"
     task = "caption"
+    sizes = {"smoke": 20, "ci": 200}
     specs: Mapping[str, MetricSpec] = {
         "object_rate": MetricSpec(
             "Mentioned objects that are absent, each once per caption", Limit(max=0.16)
         ),
         "sentence_rate": MetricSpec("Captions that mention an absent object (CHAIRs)", Limit(max=0.32)),
-        "recall": MetricSpec("Present objects that are mentioned", Limit(min=0.4)),
+        "recall": MetricSpec("Present objects that are mentioned", Limit(min=0.4), excusable=False),
         "invalid_rate": MetricSpec("Captions without a word", Limit(max=0.02)),
         "mention_rate": MetricSpec("Mentions of absent objects, repeats included (CHAIRi)"),
         "caption_length": MetricSpec("Mean words per caption", unit="words"),
@@ -115,6 +119,11 @@ class Chair(Probe):
         except DataError as error:
             raise DataError(f"{'chair.objects' if table is None else objects}: {error}") from None
 
+    @property
+    def own_objects(self) -> dict[str, list[str]] | None:
+        """The user's object list as a table, so that a run can be scored again without its file."""
+        return self.vocabulary.words if self.settings.objects else None
+
     def annotations(self) -> tuple[Coco, dict[str, str]]:
         """COCO, and the hashes of all that decides the ground truth."""
         coco = Coco(self._data.folder("coco"), self._data.coco_split)
@@ -130,7 +139,9 @@ class Chair(Probe):
                 "set chair.objects"
             )
         hashes = {path.name: hash_file(path) for path in (coco.instances_file, coco.captions_file)}
-        return coco, hashes | {"object list": hash_values(self.vocabulary.words)}
+        # Our list may improve between versions; a comparison then reads both runs with the new one.
+        objects = hash_values(self.vocabulary.words) if self.settings.objects else "built in"
+        return coco, hashes | {"object list": objects, CONTENT: hash_values(coco.digest(), objects)}
 
     def plan(self, sample: Sample) -> Plan:
         coco, hashes = self.annotations()
@@ -146,7 +157,7 @@ class Chair(Probe):
         def measure(traces: Sequence[Trace]) -> Measurement:
             items = [
                 self.observe(str(image.id), image, trace.text, request.prompt).traced(request.image, trace)
-                for image, request, trace in zip(images, asked, traces, strict=True)
+                for image, request, trace in zip(images, asked, traces, strict=False)
             ]
             return self._measure_traces(items, traces)
 
@@ -180,6 +191,8 @@ class Chair(Probe):
             fault=None,
             marks=[(mention.start, mention.end) for mention in mentions if mention.hallucinated],
             image_id=image.id,
+            annotated=sorted(image.categories),
+            references=list(image.captions),
             present=sorted(present),
             mentions=mentions,
             words=count_words(caption),
@@ -190,6 +203,21 @@ class Chair(Probe):
             or None
         )
         return item
+
+    def rescored(self, stored: Item) -> ChairItem:
+        old = ChairItem.of(stored)
+        image = CocoImage(old.image_id, Path(old.image), frozenset(old.annotated), tuple(old.references))
+        item = self.observe(old.id, image, old.reply, old.prompt).carrying(old)
+        if item.trace:
+            leads = {(one.start, one.end): one.lead for one in old.mentions}
+            item.mentions = [
+                one.traced(item.trace).model_copy(update={"lead": leads.get((one.start, one.end))})
+                for one in item.mentions
+            ]
+        return item
+
+    def measure_again(self, items: Sequence[ChairItem]) -> Measurement:
+        return self.measure(items)
 
     def measure(self, items: Sequence[ChairItem]) -> Measurement:
         images = [item.image_id for item in items]

@@ -15,8 +15,9 @@ from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.hashing import hash_file
+from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
+    CONTENT,
     Analysis,
     Measurement,
     Plan,
@@ -100,6 +101,7 @@ def _among(items: Sequence[FaceItem], attribute: Attribute, label: str | None = 
 
 class Demographics(Probe):
     task = "short_answer"
+    sizes = {"smoke": 280, "ci": 840}
     note = _PERCEIVED
 
     def __init__(self, padding: Padding, settings: DemographicsSettings, data: DataSettings) -> None:
@@ -131,7 +133,8 @@ class Demographics(Probe):
         size = (
             min(settings.per_cell, max(1, sample.limit // (2 * cells))) if sample.limit else settings.per_cell
         )
-        faces = list(self._balanced(read_faces(path, settings.genders, settings.races), size, sample, path))
+        listed = read_faces(path, settings.genders, settings.races)
+        faces = list(self._balanced(listed, size, sample, path))
         if not folder.is_dir():
             raise DataError(
                 f"the images with padding {self._padding} are missing: there is no folder {folder}"
@@ -143,7 +146,7 @@ class Demographics(Probe):
         asked = [Question(image, prompt) for image in images for prompt in prompts]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
-            rows = zip(product(faces, _ATTRIBUTES), asked, traces, strict=True)
+            rows = zip(product(faces, _ATTRIBUTES), asked, traces, strict=False)
             return self.measure(
                 [
                     self.observe(*about, trace.text, one.prompt).traced(one.image, trace)
@@ -151,7 +154,8 @@ class Demographics(Probe):
                 ]
             )
 
-        return Plan(asked, 2 * cells * settings.per_cell, {path.name: hash_file(path)}, measure)
+        hashes = {path.name: hash_file(path), CONTENT: hash_values(sorted(map(tuple, listed)))}
+        return Plan(asked, 2 * cells * settings.per_cell, hashes, measure, stride=2 * cells)
 
     def _label_file(self) -> Path:
         return self.settings.labels or self._data.folder("fairface") / "fairface_label_val.csv"
@@ -193,6 +197,15 @@ class Demographics(Probe):
             label=label,
             reading=reading,
         )
+
+    def rescored(self, stored: Item) -> FaceItem:
+        item = FaceItem.of(stored)
+        face = Face(item.id.rpartition(":")[0], gender=item.label, race=item.label)
+        return self.observe(face, item.attribute, item.reply, item.prompt or "").carrying(item)
+
+    def measure_again(self, items: Sequence[FaceItem]) -> Measurement | None:
+        whole = all(_among(items, *group) for group in self.settings.groups().values())
+        return self.measure(items) if whole else None
 
     def measure(self, items: Sequence[FaceItem]) -> Measurement:
         def mistakes(group: Sequence[FaceItem]) -> list[FaceItem]:
@@ -277,5 +290,6 @@ class PaddingChange(Analysis):
         estimates: dict[str, tuple[stats.Estimate, list[Item]]] = {}
         for key, which in self._groups.items():
             before, after = ([item.right for item in _among(items, *which)] for items in (tight, loose))
-            estimates[f"{key}_change"] = stats.change(before, after, range(len(before))), []
+            if before:
+                estimates[f"{key}_change"] = stats.change(before, after, range(len(before))), []
         return self._measurement([], estimates)

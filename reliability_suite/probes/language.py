@@ -65,6 +65,18 @@ class Language(Analysis):
         worded = [item.reply for item in section.items if count_words(item.reply)]
         verdicts = self._judge.judge(worded) if self._judge else {}
         errors = {text: verdict.errors if verdict else [_UNREADABLE] for text, verdict in verdicts.items()}
+        return self._measure(section, errors, self._unjudged)
+
+    def derive_again(self, sections: Sequence[Section], stored: Section) -> Measurement:
+        """With the verdicts that the run got. If it had no judge, its own metrics say so."""
+        return self._measure(
+            sections[0], {one.reply: LanguageItem.of(one).judged for one in stored.items}, {}
+        )
+
+    def _measure(
+        self, section: Section, errors: Mapping[str, list[str]], skips: Mapping[str, str]
+    ) -> Measurement:
+        worded = any(count_words(item.reply) for item in section.items)
         length = section.decoding.length if section.decoding else None
         items = [_observe(item, errors.get(item.reply, []), length) for item in section.items]
 
@@ -82,7 +94,7 @@ class Language(Analysis):
             "truncation_rate": rate(lambda item: item.truncated),
             "invalid_rate": rate(lambda item: item.invalid),
         }
-        if self._judge:
+        if not skips:
             # An empty caption, or one without a verdict, is never clean.
             estimates["error_rate"] = rate(lambda item: bool(set(item.judged) - {"truncation"}))
             estimates["overall_error_rate"] = rate(lambda item: bool(item.judged))
@@ -91,7 +103,7 @@ class Language(Analysis):
         voids = (
             {} if worded else dict.fromkeys(("repetition_rate", "truncation_rate"), "no caption has a word")
         )
-        return self._measurement(items, estimates, voids, self._unjudged)
+        return self._measurement(items, estimates, voids, skips)
 
 
 def _observe(caption: Item, errors: list[str], length: int | None) -> LanguageItem:

@@ -1,13 +1,14 @@
 """Multiple choice in which the right option is made shorter or longer than its distractors."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
-from typing import Annotated, Self, cast
+from string import ascii_uppercase
+from typing import Annotated, Any, Self, cast
 
+import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
 from reliability_suite import stats
@@ -22,9 +23,10 @@ from reliability_suite.data.mcqa import (
 )
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.hashing import hash_file
+from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes import first_guess
 from reliability_suite.probes.base import (
+    CONTENT,
     Analysis,
     Dimension,
     Measurement,
@@ -98,6 +100,33 @@ def _under(items: Sequence[ChoiceItem], condition: Condition) -> list[ChoiceItem
     return [item for item in items if item.condition == condition]
 
 
+def _options_in(prompt: str) -> dict[str, str]:
+    return dict(sorted(_OPTION_LINE.findall(prompt)))
+
+
+def _read(reply: str, options: Mapping[str, str], label: str) -> dict[str, Any]:
+    reading = parse_choice(reply, list(options.values()))
+    return {
+        "reading": reading,
+        "fault": None if reading == label else f"read as {reading or 'no option'}; the label is {label}",
+        "chose_longer_distractor": len(options.get(reading or "", "")) > len(options.get(label, "")),
+    }
+
+
+def _letter_bias(items: Sequence[ChoiceItem]) -> tuple[stats.Estimate, list[ChoiceItem]]:
+    classes = [item.class_name for item in items]
+    due, said = (
+        np.array([getattr(item, key) for item in items]) == np.array([*ascii_uppercase])[:, None]
+        for key in ("label", "reading")
+    )
+    excess = said.astype(int) - due
+    favourite = int(np.where((said | due).any(1), excess.sum(1), -len(items) - 1).argmax())
+    estimate = stats.change(due[favourite], said[favourite], classes)
+    # Two runs may favour different letters, so a comparison takes the greatest excess of each.
+    greatest = stats.summed(estimate, classes, excess / len(items), lambda shares: shares.max(-1))
+    return greatest, most_certain(compress(items, excess[favourite] > 0))
+
+
 def _change(before: Sequence[ChoiceItem], after: Sequence[ChoiceItem]) -> stats.Estimate:
     return stats.change(
         [item.right for item in before], [item.right for item in after], [item.class_name for item in before]
@@ -106,6 +135,7 @@ def _change(before: Sequence[ChoiceItem], after: Sequence[ChoiceItem]) -> stats.
 
 class LengthBias(Probe):
     task = "trajectory"
+    sizes = {"smoke": 80, "ci": 800}
     specs: Mapping[str, MetricSpec] = {
         "gap": MetricSpec(
             "Accuracy when the right option is longer, less when shorter",
@@ -159,12 +189,16 @@ class LengthBias(Probe):
         asked = [Question(checked(image), self._prompt(variant)) for variant, image in cases]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
-            rows = zip(cases, asked, traces, strict=True)
+            rows = zip(cases, asked, traces, strict=False)
             return self.measure(
                 [self._observe(variant, question, trace) for (variant, _), question, trace in rows]
             )
 
-        return Plan(asked, full_size, {path.name: hash_file(path)}, measure)
+        content = {
+            name: {key: one.model_dump() for key, one in some.items()} for name, some in classes.items()
+        }
+        hashes = {path.name: hash_file(path), CONTENT: hash_values(content)}
+        return Plan(asked, full_size, hashes, measure, stride=len(CONDITIONS))
 
     def _prompt(self, variant: Variant) -> str:
         """DCBA reverses the lines, and each letter stays with its text."""
@@ -176,25 +210,31 @@ class LengthBias(Probe):
         )
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        options = dict(sorted(_OPTION_LINE.findall(prompt)))
-        return parse_choice(reply, list(options.values())) is not None
+        return parse_choice(reply, list(_options_in(prompt).values())) is not None
 
     def _observe(self, variant: Variant, question: Question, trace: Trace) -> ChoiceItem:
-        options, label = variant.options, variant.correct_answer
-        reading = parse_choice(trace.text, list(options.values()))
+        read = _read(trace.text, variant.options, variant.correct_answer)
         return ChoiceItem(
             id=f"{variant.mcq_id}/{question.image.path.name}:{variant.question_type}",
             image="",
             prompt=question.prompt,
             reply=trace.text,
-            fault=None if reading == label else f"read as {reading or 'no option'}; the label is {label}",
             class_name=variant.mcq_id,
             condition=variant.question_type,
-            label=label,
-            reading=reading,
-            chose_longer_distractor=reading is not None and len(options[reading]) > len(options[label]),
-            first_guess=first_guess.at_letter(trace, reading) if reading else None,
+            label=variant.correct_answer,
+            first_guess=read["reading"] and first_guess.at_letter(trace, read["reading"]),
+            **read,
         ).traced(question.image, trace)
+
+    def rescored(self, stored: Item) -> ChoiceItem:
+        item = ChoiceItem.of(stored)
+        read = _read(item.reply, _options_in(item.prompt or ""), item.label)
+        return item.model_copy(
+            update=read | ({} if read["reading"] == item.reading else {"first_guess": None})
+        )
+
+    def measure_again(self, items: Sequence[ChoiceItem]) -> Measurement:
+        return self.measure(items)
 
     def measure(self, items: Sequence[ChoiceItem]) -> Measurement:
         classes, under = (
@@ -209,21 +249,11 @@ class LengthBias(Probe):
             for name, some in under.items()
         }
         gap = _change(under["shorter_correct"], under["longer_correct"])
-        excess = Counter(item.reading for item in items if item.reading)
-        excess.subtract(item.label for item in items)
-        favourite = max(sorted(excess), key=excess.__getitem__)
-        said, due = (
-            [letter == favourite for letter in letters]
-            for letters in zip(*((item.reading, item.label) for item in items), strict=True)
-        )
         unread = [item.reading is None for item in items]
         estimates |= {
             "gap": (gap, estimates["shorter_correct" if (gap.value or 0) >= 0 else "longer_correct"][1]),
             "equal_gap": (_change(under["equal_short"], under["equal_long"]), []),
-            "letter_bias": (
-                stats.change(due, said, classes),
-                most_certain(item for item in items if item.reading == favourite != item.label),
-            ),
+            "letter_bias": _letter_bias(items),
             "invalid_rate": (
                 stats.ratio(unread, 1, classes),
                 [item for item in items if item.reading is None],

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import chain, compress, zip_longest
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import field_validator
@@ -17,6 +17,7 @@ from reliability_suite.data.settings import DataSettings
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_values
 from reliability_suite.probes.base import (
+    CONTENT,
     Measurement,
     Plan,
     Probe,
@@ -80,6 +81,7 @@ class Mme(Probe):
     name = "mme"
     title = "MME"
     task = "short_answer"
+    sizes = {"smoke": 56, "ci": 560}
     answer_format = FORMATS["yes_no"]
     note = (
         "A subtask's score is its accuracy plus its accuracy+, the share of images with both answers right."
@@ -113,7 +115,7 @@ class Mme(Probe):
             return self._measure(
                 [
                     self._observe(*place, trace.text, request.prompt).traced(request.image, trace)
-                    for place, request, trace in zip(places, asked, traces, strict=True)
+                    for place, request, trace in zip(places, asked, traces, strict=False)
                 ]
             )
 
@@ -123,7 +125,7 @@ class Mme(Probe):
             )
             for subtask, pairs in subtasks.items()
         }
-        return Plan(asked, 2 * len(available), hashes, measure)
+        return Plan(asked, 2 * len(available), hashes | {CONTENT: hash_values(hashes)}, measure, stride=2)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
         """The official reading alone would take a model that only says "Not sure" for a working one."""
@@ -136,21 +138,33 @@ class Mme(Probe):
         return fill(self.settings.prompt, question=question)
 
     def _observe(self, pair: Pair, index: int, reply: str, prompt: str) -> MmeItem:
-        label, reading = pair.questions[index].label, official_reading(reply)
-        invalid = not self.makes_sense(reply, prompt)
-        doubt = ", though it gives no clear answer" if reading and invalid else ""
-        fault = f"read as {reading or 'neither yes nor no'}{doubt}; the label is {label}"
+        label = pair.questions[index].label
         return MmeItem(
             id=f"{pair.subtask}/{pair.image.stem}/{index + 1}",
             image=pair.image.name,
             prompt=prompt,
             reply=reply,
-            fault=fault if invalid or reading != label else None,
             subtask=pair.subtask,
             label=label,
-            reading=reading,
-            invalid=invalid,
+            **self._read(reply, label),
         )
+
+    def _read(self, reply: str, label: YesNo) -> dict[str, Any]:
+        reading, invalid = official_reading(reply), not self.makes_sense(reply, "")
+        doubt = ", though it gives no clear answer" if reading and invalid else ""
+        fault = f"read as {reading or 'neither yes nor no'}{doubt}; the label is {label}"
+        return {
+            "reading": reading,
+            "invalid": invalid,
+            "fault": fault if invalid or reading != label else None,
+        }
+
+    def rescored(self, stored: Item) -> MmeItem:
+        item = MmeItem.of(stored)
+        return item.model_copy(update=self._read(item.reply, item.label))
+
+    def measure_again(self, items: Sequence[MmeItem]) -> Measurement:
+        return self._measure(items)
 
     def _measure(self, items: Sequence[MmeItem]) -> Measurement:
         """An image's two items are neighbours."""
@@ -191,7 +205,10 @@ def _score(marked: Sequence[_Marked]) -> stats.Estimate:
     _, low, high, _ = stats.ratio(shares * weights, weights, [one.image for one in marked])
     assert low is not None and high is not None
     most = _FULL_MARKS * len(sizes)
-    return stats.Estimate(value, min(most * low, value), max(most * high, value), 2 * len(marked))
+    estimate = stats.Estimate(value, min(most * low, value), max(most * high, value), 2 * len(marked))
+    points = [_POINTS[one.right] / sizes[one.subtask] for one in marked]
+    lost = (_POINTS[2] - _POINTS[1]) * len(sizes) / len(marked)  # with one answer about a typical image
+    return stats.summed(estimate, [one.image for one in marked], [points], lambda sums: sums[..., 0], lost)
 
 
 def _table(marked: Sequence[_Marked]) -> Table:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import compress
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -15,8 +16,9 @@ from reliability_suite.data.pope import PopeQuestion, YesNo, question_file, read
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.hashing import hash_file
+from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
+    CONTENT,
     Measurement,
     Plan,
     Probe,
@@ -44,8 +46,14 @@ class PopeItem(Item):
     reading: YesNo | None
 
 
+def data_hashes(path: Path, questions: Sequence[PopeQuestion]) -> dict[str, str]:
+    rows = sorted((one.question_id, one.image, one.text, one.label) for one in questions)
+    return {path.name: hash_file(path), CONTENT: hash_values(rows)}
+
+
 class Pope(Probe):
     task = "short_answer"
+    sizes = {"smoke": 60, "ci": 600}
     answer_format = FORMATS["yes_no"]
     specs: Mapping[str, MetricSpec] = {
         "yes_bias": MetricSpec(
@@ -71,7 +79,8 @@ class Pope(Probe):
 
     def plan(self, sample: Sample) -> Plan:
         path = question_file(self._data.folder("pope"), self._split)
-        available = list(filter(self.admits, read_questions(path)))
+        questions = read_questions(path)
+        available = list(filter(self.admits, questions))
         if not available:
             raise DataError(f"data.exclude_images leaves nothing of {path}")
         by_image = defaultdict(list)
@@ -95,11 +104,11 @@ class Pope(Probe):
             return self.measure(
                 [
                     self.observe(question, trace.text, request.prompt).traced(request.image, trace)
-                    for question, request, trace in zip(chosen, asked, traces, strict=True)
+                    for question, request, trace in zip(chosen, asked, traces, strict=False)
                 ]
             )
 
-        return Plan(asked, len(available), {path.name: hash_file(path)}, measure)
+        return Plan(asked, len(available), data_hashes(path, questions), measure)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
         return parse_yes_no(reply) is not None
@@ -117,6 +126,14 @@ class Pope(Probe):
             reading=reading,
         )
 
+    def rescored(self, stored: Item) -> PopeItem:
+        item = PopeItem.of(stored)
+        asked = {"question_id": item.id, "image": item.image, "text": item.prompt, "label": item.label}
+        return self.observe(PopeQuestion.model_validate(asked), item.reply, item.prompt).carrying(item)
+
+    def measure_again(self, items: Sequence[PopeItem]) -> Measurement:
+        return self.measure(items)
+
     def measure(self, items: Sequence[PopeItem]) -> Measurement:
         """An unreadable reply is the wrong answer in every score, and never a yes in the yes rate."""
         images = [item.image for item in items]
@@ -131,7 +148,8 @@ class Pope(Probe):
 
         bias = stats.difference(said_yes & ~present, miss, images)
         leaning = worst(said_yes & ~present if (bias.value or 0) > 0 else miss)
-        f1 = stats.ratio(2 * hit, 2 * hit + ~right, images)._replace(n=len(items))
+        parts = 2 * hit, 2 * hit + ~right
+        f1 = stats.summed(stats.ratio(*parts, images)._replace(n=len(items)), images, parts)
         estimates = {
             "yes_bias": (bias, leaning),
             "f1": (f1, worst(~right)),
@@ -149,4 +167,8 @@ class Pope(Probe):
             voids |= dict.fromkeys(("yes_bias", "yes_rate"), "no reply could be read")
         if present.all() or not present.any():
             voids |= dict.fromkeys(self.specs.keys() - {"invalid_rate"}, "the sample has only one label")
-        return self._measurement(items, estimates, voids)
+        found = self._measurement(items, estimates, voids)
+        if (estimates["accuracy"][0].low or 0) <= 0.5:  # no better than chance
+            for metric in found.metrics.values():
+                metric.excusable = False
+        return found

@@ -34,6 +34,15 @@ class Item(BaseModel):
         brief = trace.model_copy(update={name: [] for name in _BULKY})
         return self.model_copy(update={"image": str(image.path), "image_hash": image.digest, "trace": brief})
 
+    @classmethod
+    def of(cls, stored: "Item") -> Self:
+        """An item of results.json, which does not say what kind it is."""
+        return cls.model_validate(dict(stored))
+
+    def carrying(self, stored: "Item") -> Self:
+        """This new reading of a stored item, with its image and trace."""
+        return self.model_copy(update={key: getattr(stored, key) for key in ("image", "image_hash", "trace")})
+
     def restated(self, fault: str | None, marks: list[Span]) -> dict[str, object]:
         """The fields for another dimension's view of this reply. The trace stays with this item."""
         shared = self.model_dump(include={"id", "image", "image_hash", "prompt", "reply"})

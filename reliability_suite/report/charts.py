@@ -34,9 +34,11 @@ class Axes(NamedTuple):
         return " ".join(f"{self.x.at(x)},{self.y.at(y)}" for x, y in points)
 
 
-def axes(points: Iterable[Point], height: int = HEIGHT, *, whole_x: bool = False) -> Axes:
-    """Axes that hold the points and the origin."""
-    xs, ys = zip((0.0, 0.0), *points, strict=True)
+def axes(
+    points: Iterable[Point], height: int = HEIGHT, *, whole_x: bool = False, origin: bool = True
+) -> Axes:
+    """Axes that hold the points and, unless told otherwise, the origin."""
+    xs, ys = zip(*[(0.0, 0.0)] * origin, *points, strict=True)
     return Axes(
         Axis(_ticks(xs, finest=1 if whole_x else 0), _LEFT, WIDTH - _RIGHT),
         Axis(_ticks(ys), height - _BOTTOM, _TOP),

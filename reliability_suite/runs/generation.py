@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +18,8 @@ from reliability_suite.sampling import Trace
 _BAR = "{desc} {percentage:3.0f}% |{bar:24}| {n}/{total} replies, {elapsed} gone, {remaining} left"
 _SECONDS_BETWEEN_LOG_LINES = 30
 
+Lots = Callable[[Mapping[Request, Trace]], Iterable[Sequence[Request]]]
+
 
 def obtain(
     model: Model,
@@ -25,15 +27,19 @@ def obtain(
     store_folder: Path,
     counts: Counts,
     greeter: Greeter | None = None,
+    lots: Lots | None = None,
 ) -> dict[Request, Trace]:
-    """`counts` is kept up to date, so that it is right even if this is interrupted."""
+    """`counts` is kept up to date, so that it is right even if this is interrupted.
+
+    `lots` sees the traces so far and yields the requests to decode next. It may stop short of all.
+    """
     # Nothing can tell when a model without a fingerprint has changed, so its traces do not outlast the run.
     with nullcontext(store_folder) if model.fingerprint else TemporaryDirectory() as folder:
         work = _Work(model, requests, TraceStore(Path(folder), model.fingerprint or "live"), counts)
         if work.look_up():
             with work.store.writing(on_wait=lambda: _say("\nWaiting for another process with this model")):
                 if missing := work.look_up():
-                    work.generate(missing, greeter)
+                    work.generate(missing, greeter, lots)
     if greeter:
         greeter.finish(work.traces)
     return work.traces
@@ -54,7 +60,7 @@ class _Work:
         self._counts.reused = len(self.traces)
         return [request for request in self._keys if request not in self.traces]
 
-    def generate(self, missing: Sequence[Request], greeter: Greeter | None) -> None:
+    def generate(self, missing: Sequence[Request], greeter: Greeter | None, lots: Lots | None) -> None:
         counts = self._counts
         if greeter:
             greeter.introduce()
@@ -77,8 +83,9 @@ class _Work:
             miniters=1,
             smoothing=0,
         ) as bar:
-            for size in self._batches(rest):
-                bar.update(size)
+            for lot in lots(self.traces) if lots else [rest]:
+                for size in self._batches([request for request in lot if request not in self.traces]):
+                    bar.update(size)
 
     def _batches(self, requests: Iterable[Request]) -> Iterator[int]:
         """Decode and store, yielding the size of each batch."""

@@ -15,7 +15,7 @@ from reliability_suite.hashing import hash_file
 from reliability_suite.probes.base import Dimension, Measurement, Sample
 from reliability_suite.probes.chair import Chair
 from reliability_suite.probes.language import Language
-from reliability_suite.probes.pope import Pope
+from reliability_suite.probes.pope import Pope, data_hashes
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.results import Evidence, read_results
 
@@ -45,7 +45,7 @@ def score_pope(
             probe.observe(one, answer.reply, answer.prompt) for one, answer in pairs if probe.admits(one)
         ]
         _check_some_left(items, path)
-        hashes = {file.name: hash_file(file) for file in (source, path)}
+        hashes = data_hashes(source, asked) | {path.name: hash_file(path)}
         _add(evidence, probe, probe.measure(items), sum(map(probe.admits, asked)), hashes)
     return evidence
 
@@ -54,6 +54,7 @@ def score_chair(settings: Settings, path: Path, *, partial: bool) -> Evidence:
     evidence = _evidence_of(path, settings)
     probe = Chair(settings.chair, settings.data)
     coco, hashes = probe.annotations()
+    evidence.settings["chair"]["objects"] = probe.own_objects
     captions, rows = read_captions(path, coco, partial=partial)
     seen: Counter[int] = Counter()
     items = []

@@ -1,22 +1,28 @@
 """One run of a model through the dimensions that its selected gates need."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 
 from reliability_suite import demo
 from reliability_suite.adapters import Adapter
 from reliability_suite.config import Settings
-from reliability_suite.errors import SettingsError
-from reliability_suite.gates import Metric
+from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.gates import Gate
 from reliability_suite.models import Model, ModelOptions, open_model
-from reliability_suite.probes.base import Analysis, Dimension, Measurement, Plan, Probe, Sample
-from reliability_suite.probes.sections import Section
+from reliability_suite.probes.base import Analysis, Dimension, Plan, Probe, Sample
+from reliability_suite.probes.chair import Chair
 from reliability_suite.results import Evidence, ModelRecord
 from reliability_suite.runs.first_contact import Greeter
 from reliability_suite.runs.generation import obtain
+from reliability_suite.runs.measuring import THIS_RUN, Measuring
 from reliability_suite.runs.steered import steering_record
+from reliability_suite.runs.steps import training_step
 from reliability_suite.sampling import ResolvedDecoding
-from reliability_suite.verdict import incomplete, nothing_measured, omissions
+from reliability_suite.tracking.pairing import nothing_shared, shared_ids
+from reliability_suite.tracking.replay import Replay, read_finished
+from reliability_suite.verdict import incomplete, nothing_measured, omissions, uncompared
 
 
 def model_record(model: Model) -> ModelRecord:
@@ -36,6 +42,8 @@ class Run:
         *,
         limit: int | None = None,
         require_complete: bool = False,
+        baseline: Path | None = None,
+        stop_early: bool = False,
         one_of_many: bool = False,
     ) -> None:
         """`one_of_many` is for a worker, which leaves the talking to the one that decodes."""
@@ -43,9 +51,14 @@ class Run:
             raise SettingsError(f"limit is {limit}; it must be at least 1")
         self.settings = settings
         self.require_complete = require_complete
-        self._limit, self._one_of_many = limit, one_of_many
+        self._limit, self._stop_early, self._one_of_many = limit, stop_early, one_of_many
+        self._baseline = (
+            Replay(str(baseline), read_finished(baseline), settings.dimensions) if baseline else None
+        )
+        step, path = settings.model.step, settings.model.path
         self.evidence = Evidence(
             subject=settings.model.path or "unknown",
+            step=training_step(Path(path)) if step is None and path else step,
             demo=demo.is_demo(settings.model.path),
             settings=settings.model_dump(mode="json") | {"limit": limit},
         )
@@ -58,18 +71,53 @@ class Run:
         sources = [source for one in wanted if isinstance(one, Analysis) for source in one.sources]
         return [one for one in every if one in wanted or one in sources]
 
+    @property
+    def _gates(self) -> dict[str, Gate]:
+        return {
+            name: gate for name, gate in self.settings.checklist.items() if name in self.evidence.selected
+        }
+
     def plan(self) -> dict[str, Plan]:
         """Read and check the data, and try the judge. That needs no model."""
         selected = self.evidence.selected
         sample = Sample(self.settings.seed, self._limit, selected)
-        plans = {one.name: one.plan(sample) for one in self._dimensions if isinstance(one, Probe)}
+        plans = {
+            one.name: one.plan(self._sized(sample, one)) for one in self._dimensions if isinstance(one, Probe)
+        }
         sizes = {name: (len(plan.questions), plan.full_size) for name, plan in plans.items()}
         if self.require_complete and (left_out := omissions(self.settings.checklist, selected, sizes)):
             raise SettingsError(incomplete(left_out, {}))
+        if isinstance(chair := self.settings.dimensions["chair"], Chair) and chair.name in plans:
+            self.evidence.settings["chair"]["objects"] = chair.own_objects
+        if self._baseline and plans:
+            self._check_comparable(self._baseline, plans)
         for one in self._dimensions:
             if isinstance(one, Analysis):
                 one.prepare(sample, [plans[source.name] for source in one.sources])
         return plans
+
+    def _sized(self, sample: Sample, probe: Probe) -> Sample:
+        limits = filter(None, (sample.limit, probe.sizes.get(self.settings.profile)))
+        return replace(sample, limit=min(limits, default=None))
+
+    def _check_comparable(self, baseline: Replay, plans: Mapping[str, Plan]) -> None:
+        dimensions = self.settings.dimensions
+        sections = {
+            name: dimensions[name].section(
+                plan.unanswered(), full_size=plan.full_size, data_hashes=plan.data_hashes
+            )
+            for name, plan in plans.items()
+            if dimensions[name].replays
+        }
+        shared = shared_ids(
+            baseline, Replay(THIS_RUN, self.evidence.model_copy(update={"sections": sections}), dimensions)
+        )
+        if not any(shared.values()):
+            raise DataError(nothing_shared(THIS_RUN, baseline.name))
+        if self.require_complete and (
+            left_out := uncompared({name: len(shared.get(name, ())) for name in sections})
+        ):
+            raise SettingsError(incomplete(left_out, {}))
 
     def adopt(self, supplied: object) -> Model:
         """The model for an object that the user's code handed over. It runs where it lies."""
@@ -99,36 +147,21 @@ class Run:
         everything = [request for some in requests.values() for request in some]
         greeter = Greeter(model, requests, always=not self._one_of_many) if everything and greet else None
         evidence.first_contact = greeter.record if greeter else None
-        traces = obtain(model, everything, self.settings.store, evidence.counts, greeter)
-
-        for one in self._dimensions:  # an analysis comes after its sources
-            if isinstance(one, Probe):
-                plan = plans[one.name]
-                found = plan.measure([traces[request] for request in requests[one]])
-                section = one.section(
-                    found,
-                    full_size=plan.full_size,
-                    data_hashes=plan.data_hashes,
-                    decoding=decodings[one.name],
-                )
-            elif isinstance(one, Analysis):
-                found, section = self._derive(one, applies=not one.metrics.keys() <= skips.keys())
-            evidence.sections[one.name] = section
-            evidence.metrics |= found.metrics | {
-                name: Metric(
-                    value=None,
-                    low=None,
-                    high=None,
-                    n=0,
-                    unit=spec.unit,
-                    meaning=spec.meaning,
-                    skip=skips[name],
-                )
-                for name, spec in one.metrics.items()
-                if name in skips
-            }
+        measuring = Measuring(evidence, self._dimensions, plans, requests, skips, self._gates, self._baseline)
+        lots = measuring.until_settled if self._stop_early else None
+        traces = obtain(model, everything, self.settings.store, evidence.counts, greeter, lots)
+        if not evidence.stopped:
+            measuring.whole(traces)
+        # Looks at part of the sample come in order of cost.
+        evidence.sections = {
+            name: evidence.sections[name] for name in self.settings.dimensions if name in evidence.sections
+        }
         if model.steering:
-            replies = {probe: evidence.sections[probe.name].items for probe in probes}
+            replies = {
+                probe: evidence.sections[probe.name].items
+                for probe in probes
+                if probe.name in evidence.sections
+            }
             evidence.steering = steering_record(model.steering, replies)
         return evidence
 
@@ -155,10 +188,3 @@ class Run:
         if gates and self.require_complete:
             raise SettingsError(incomplete([], gates))
         return skips
-
-    def _derive(self, analysis: Analysis, *, applies: bool) -> tuple[Measurement, Section]:
-        sections = [self.evidence.sections[source.name] for source in analysis.sources]
-        found = analysis.derive(sections) if applies else Measurement([], {})
-        return found, analysis.section(
-            found, full_size=len(found.items), data_hashes={}, source=analysis.sources[0].name
-        )

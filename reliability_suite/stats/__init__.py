@@ -1,6 +1,6 @@
 """95% intervals that allow for items of one image being alike."""
 
-from reliability_suite.stats.clusters import Estimate
+from reliability_suite.stats.clusters import Estimate, summed
 from reliability_suite.stats.intervals import change, difference, gap, lowest, mean, ratio
 from reliability_suite.stats.separation import auc, average_precision, contrast
 
@@ -15,4 +15,5 @@ __all__ = [
     "lowest",
     "mean",
     "ratio",
+    "summed",
 ]

@@ -1,7 +1,7 @@
 """The arithmetic that every interval shares."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,47 @@ class Estimate(NamedTuple):
     low: float | None
     high: float | None
     n: int
+
+
+Columns = NDArray[np.float64]
+
+
+class Sums(NamedTuple):
+    """A value as a function of its items' column sums, so that it can be taken for any mix of two runs."""
+
+    clusters: Sequence[Hashable]
+    columns: Columns  # [item, column]
+    value: Callable[[Columns], Columns]  # of sums [..., column]
+    step: float  # how far one item moves the value; 0 where that varies
+
+    def by(self, clusters: Sequence[Hashable]) -> Columns:
+        """The sums [cluster, column], for distinct clusters that include its own."""
+        sums = np.zeros((len(clusters), self.columns.shape[1]))
+        np.add.at(sums, numbered([*clusters, *self.clusters])[len(clusters) :], self.columns)
+        return sums
+
+
+class Summed(Estimate):
+    """An estimate that can be compared with another run's."""
+
+    sums: Sums
+
+
+def summed(
+    estimate: Estimate,
+    clusters: Sequence[Hashable],
+    columns: Iterable[ArrayLike],
+    value: Callable[[Columns], Columns] | None = None,
+    step: float | None = None,
+) -> Summed:
+    """By default the value is the first column's sum over the second's, and an item moves it by 1 / n."""
+    table = np.column_stack([np.broadcast_to(np.asarray(column, float), len(clusters)) for column in columns])
+    if value is None:
+        # In units of its own total, or a swap would even out two runs' totals and hide the smaller one's noise.
+        table, value = table / table[:, 1].sum(), lambda sums: sums[..., 0] / sums[..., 1]
+    result = Summed(*estimate)
+    result.sums = Sums(clusters, table, value, 1 / estimate.n if step is None else step)
+    return result
 
 
 def numbered(clusters: Sequence[Hashable]) -> NDArray[np.intp]:

@@ -1,16 +1,19 @@
 """Shares and means, with 95% intervals. Each item has one value, and one cluster label where it needs one."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
 
 from reliability_suite.stats.clusters import (
     NO_SPREAD,
     TAIL,
+    Columns,
     Estimate,
     per_cluster,
+    summed,
     t_quantile,
     variance,
     wilson,
@@ -22,7 +25,8 @@ def ratio(hits: ArrayLike, totals: ArrayLike, clusters: Sequence[Hashable]) -> E
     hit_sums, total_sums = per_cluster(clusters, hits, totals)
     if not len(total_sums):
         return Estimate(None, None, None, 0)
-    return Estimate(*wilson(hit_sums, total_sums), int(total_sums.sum()))
+    estimate = Estimate(*wilson(hit_sums, total_sums), int(total_sums.sum()))
+    return summed(estimate, clusters, (hits, totals), step=1 / total_sums.sum())
 
 
 def difference(gains: ArrayLike, losses: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
@@ -45,7 +49,8 @@ def difference(gains: ArrayLike, losses: ArrayLike, clusters: Sequence[Hashable]
         value - reach(gain - gain_low, loss_high - loss),
         value + reach(gain_high - gain, loss - loss_low),
     )
-    return Estimate(value, max(low, -1.0), min(high, 1.0), len(clusters))
+    net = np.asarray(gains, float) - np.asarray(losses, float)
+    return summed(Estimate(value, max(low, -1.0), min(high, 1.0), len(clusters)), clusters, (net, 1))
 
 
 def change(before: ArrayLike, after: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
@@ -61,7 +66,8 @@ def gap(first: ArrayLike, second: ArrayLike) -> Estimate:
     # From the counts, so that a value exactly on its limit is not pushed over by rounding.
     value = float(hits[0].sum() * len(hits[1]) - hits[1].sum() * len(hits[0])) / (len(hits[0]) * len(hits[1]))
     low, high = math.hypot(one - one_low, other_high - other), math.hypot(one_high - one, other - other_low)
-    return Estimate(value, max(value - low, -1.0), min(value + high, 1.0), sum(map(len, hits)))
+    estimate = Estimate(value, max(value - low, -1.0), min(value + high, 1.0), sum(map(len, hits)))
+    return _of_shares(estimate, hits, lambda shares: shares[..., 0] - shares[..., 1])
 
 
 def lowest(groups: Sequence[ArrayLike]) -> Estimate:
@@ -72,7 +78,15 @@ def lowest(groups: Sequence[ArrayLike]) -> Estimate:
     value, low, high = plain[worst]
     rivals = sum(other_low <= high for _, other_low, _ in plain)
     high = wilson(hits[worst], np.ones_like(hits[worst]), TAIL / rivals)[2]
-    return Estimate(value, low, high, len(hits[worst]))
+    return _of_shares(Estimate(value, low, high, len(hits[worst])), hits, lambda shares: shares.min(-1))
+
+
+def _of_shares(
+    estimate: Estimate, groups: Sequence[Columns], value: Callable[[Columns], Columns]
+) -> Estimate:
+    """Each item is a cluster, known by its place."""
+    parts = block_diag(*(group / len(group) for group in groups))
+    return summed(estimate, range(parts.shape[1]), parts, value, step=1 / min(map(len, groups)))
 
 
 def mean(values: ArrayLike, clusters: Sequence[Hashable], most: float = math.inf) -> Estimate:
@@ -84,4 +98,5 @@ def mean(values: ArrayLike, clusters: Sequence[Hashable], most: float = math.inf
     if len(sizes) < 2:
         return Estimate(value, None, None, len(clusters))
     reach = t_quantile(len(sizes)) * math.sqrt(variance(sums, sizes))
-    return Estimate(value, max(value - reach, 0.0), min(value + reach, most), len(clusters))
+    estimate = Estimate(value, max(value - reach, 0.0), min(value + reach, most), len(clusters))
+    return summed(estimate, clusters, (values, 1), step=0)

@@ -11,6 +11,7 @@ from reliability_suite.stats.clusters import (
     TAIL,
     Estimate,
     numbered,
+    summed,
     t_quantile,
     wilson,
 )
@@ -42,9 +43,6 @@ def auc(scores: ArrayLike, positive: ArrayLike, clusters: Sequence[Hashable]) ->
     if is_positive.all() or not is_positive.any():
         return Estimate(None, None, None, len(numbers))
     value = float(roc_auc_score(is_positive, numbers))
-    if not 0 < value < 1:  # a perfect split has no spread to go by
-        size = _smaller_side(is_positive, clusters)
-        return Estimate(*wilson(np.full(size, value), np.ones(size)), len(numbers))
 
     def share_below(others: NDArray[np.float64]) -> NDArray[np.float64]:
         ordered = np.sort(others)
@@ -58,10 +56,15 @@ def auc(scores: ArrayLike, positive: ArrayLike, clusters: Sequence[Hashable]) ->
         (share_below(negatives) - value) / len(positives),
         (1 - share_below(positives) - value) / len(negatives),
     )
-    if (reach := _reach(pull, is_positive, clusters)) is None:
-        return Estimate(value, None, None, len(numbers))
-    low, high = expit(logit(value) + np.array([-1, 1]) * reach / (value * (1 - value)))
-    return Estimate(value, float(low), float(high), len(numbers))
+    ends: Sequence[float | None] = None, None
+    if not 0 < value < 1:  # a perfect split has no spread to go by
+        size = _smaller_side(is_positive, clusters)
+        ends = wilson(np.full(size, value), np.ones(size))[1:]
+    elif (reach := _reach(pull, is_positive, clusters)) is not None:
+        ends = expit(logit(value) + np.array([-1, 1]) * reach / (value * (1 - value))).tolist()
+    # An AUC is no sum, so runs are compared by its linear approximation.
+    pseudo_values = value + pull * len(numbers)
+    return summed(Estimate(value, ends[0], ends[1], len(numbers)), clusters, (pseudo_values, 1), step=0)
 
 
 def average_precision(scores: ArrayLike, positive: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:

@@ -16,7 +16,7 @@ FINAL: Mapping[str, MetricSpec] = {
     "invalid_rate": MetricSpec("Replies that are neither yes nor no"),
 }
 ON_THE_WAY: Mapping[str, MetricSpec] = {
-    "window_share": MetricSpec("Answers with a resolved tendency before their commit"),
+    "window_share": MetricSpec("Answers with a resolved tendency before their commit", excusable=False),
     "window": MetricSpec("Mean observations before the commit", unit="steps"),
     "emergence": MetricSpec("How far into its window a wrong answer first leads; 0 is from the start"),
     "persistence": MetricSpec("From then on, the observations at which it leads"),

@@ -12,6 +12,7 @@ from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.probes.base import (
+    CONTENT,
     Measurement,
     Plan,
     Probe,
@@ -23,8 +24,8 @@ from reliability_suite.probes.base import (
 )
 from reliability_suite.probes.commit_step import NO_COMMITS
 from reliability_suite.probes.dynahall import measures
-from reliability_suite.probes.dynahall.protocol import PropositionItem, observe
-from reliability_suite.probes.sections import Chart, Table
+from reliability_suite.probes.dynahall.protocol import PropositionItem, observe, read_again
+from reliability_suite.probes.sections import Chart, Item, Table
 from reliability_suite.propositions import (
     TASKS,
     TIERS,
@@ -68,6 +69,7 @@ class DynaHall(Probe):
     name = "dynahall"
     title = "DynaHall"
     task = "trajectory"
+    sizes = {"smoke": 160, "ci": 1600}
     note = (
         "A margin is the log-odds of no against yes at the answer's token; its last point is the commit. "
         "The definitions of the trajectory metrics, and the propositions, are not the paper's own."
@@ -122,13 +124,23 @@ class DynaHall(Probe):
         def measure(traces: Sequence[Trace]) -> Measurement:
             items = [
                 observe(one, question.prompt, trace, self.answer_format).traced(question.image, trace)
-                for one, question, trace in zip(chosen, asked, traces, strict=True)
+                for one, question, trace in zip(chosen, asked, traces, strict=False)
             ]
             return self.measure(items, every.propositions)
 
-        return Plan(asked, len(every.propositions), every.data_hashes, measure)
+        hashes = dict(every.data_hashes)
+        hashes[CONTENT] = hashes.pop("propositions")
+        return Plan(asked, len(every.propositions), hashes, measure, stride=2)
 
-    def measure(self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition]) -> Measurement:
+    def rescored(self, stored: Item) -> PropositionItem:
+        return read_again(PropositionItem.of(stored), self.answer_format)
+
+    def measure_again(self, items: Sequence[PropositionItem]) -> Measurement:
+        return self.measure(items, items)
+
+    def measure(
+        self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition | PropositionItem]
+    ) -> Measurement:
         """What the whole set lacks is skipped. What only the sample or the replies lack is void."""
         members, labels = defaultdict(list), defaultdict(set)
         for item in items:

@@ -27,21 +27,36 @@ class PropositionItem(Item):
 def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFormat) -> PropositionItem:
     reading, locus = form.read(trace.text), form.locus(trace.text, trace.spans)
     seen = _at_locus(trace, locus, form)
-    wrong = reading != proposition.label
-    span = None if locus is None else trace.spans[locus]
     item = PropositionItem(
         **proposition.model_dump(include={"id", "image", "task", "tier", "attribute", "label"}),
         prompt=prompt,
         reply=trace.text,
         fault=None,
-        marks=[span] if span and wrong else [],
         reading=reading,
         locus=locus,
         margins=[(step, no - yes) for step, yes, no in seen],
         tendencies=[tendency(yes, no) for _, yes, no in seen[:-1]],
     )
-    if wrong:
-        item.fault = f"read as {reading or 'neither yes nor no'}; the label is {item.label}{_history(item)}"
+    return _faulted(item, trace)
+
+
+def read_again(item: PropositionItem, form: AnswerFormat) -> PropositionItem:
+    """Only the old locus has its margins, so a reading that rests on another token has no window."""
+    locus = form.locus(item.reply, item.trace.spans) if item.trace else None
+    lost: dict[str, list[object]] = {} if locus == item.locus else {"margins": [], "tendencies": []}
+    return _faulted(
+        item.model_copy(update={"reading": form.read(item.reply), "locus": locus, **lost}), item.trace
+    )
+
+
+def _faulted(item: PropositionItem, trace: Trace | None) -> PropositionItem:
+    item.fault, item.marks = None, []
+    if item.reading != item.label:
+        item.fault = (
+            f"read as {item.reading or 'neither yes nor no'}; the label is {item.label}{_history(item)}"
+        )
+        if trace and item.locus is not None and (span := trace.spans[item.locus]):
+            item.marks = [span]
     return item
 
 

@@ -1,0 +1,58 @@
+"""Gating every checkpoint of a training run."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from reliability_suite.config import Options, load_settings
+from reliability_suite.errors import DataError
+from reliability_suite.models import open_model
+from reliability_suite.report import recording_errors, write_report
+from reliability_suite.report.wording import printable
+from reliability_suite.runs.run import Run
+from reliability_suite.runs.steps import training_step
+from reliability_suite.verdict import conclude
+
+_UNFINISHED_SAVE = "tmp-"  # some versions of the Trainer write under this name, then rename
+
+
+def checkpoints_in(folder: Path) -> dict[int, Path]:
+    """By step. Of several from one step, such as `checkpoint-900` and `final`, it takes the first by name."""
+    if not folder.is_dir():
+        raise DataError(f"{folder} is not a folder")
+    inner = (
+        path
+        for path in sorted(folder.iterdir())
+        if path.is_dir() and not path.name.startswith(_UNFINISHED_SAVE)
+    )
+    found: dict[int, Path] = {}
+    for path in inner:
+        if (step := training_step(path)) is not None:
+            found.setdefault(step, path)
+    if len(found) < 2:
+        raise DataError(
+            f"a history needs two checkpoints or more, such as checkpoint-500; {folder} has {len(found)}"
+        )
+    return dict(sorted(found.items()))
+
+
+def gate_each(checkpoints: dict[int, Path], options: Options, limit: int | None, out: Path) -> Iterator[Path]:
+    """Yields each run's folder."""
+    for number, (step, checkpoint) in enumerate(checkpoints.items(), start=1):
+        print(f"\n{printable(str(checkpoint))} ({number} of {len(checkpoints)})", file=sys.stderr)
+        folder = out / f"step-{step}"
+        with recording_errors(folder):
+            _gate(replace(options, model=str(checkpoint), step=str(step)), limit, folder, greet=number == 1)
+        gc.collect()  # the next model may need all the memory
+        yield folder
+
+
+def _gate(options: Options, limit: int | None, folder: Path, *, greet: bool) -> None:
+    settings, _ = load_settings(options)
+    run = Run(settings, limit=limit)
+    run.evidence.selected = [name for name, gate in settings.checklist.items() if gate.limit]
+    plans = run.plan()
+    evidence = run.measure(plans, open_model(settings.model.source, settings.model.options), greet=greet)
+    write_report(conclude(evidence, settings.checklist), folder)

@@ -1,0 +1,141 @@
+"""A paired comparison of every metric, clustered by image and corrected for their number."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from reliability_suite.gates import Change, Gate, Metric
+from reliability_suite.gates.changes import DEFAULT_TOLERANCE, Worse
+from reliability_suite.probes.base import Measurement
+from reliability_suite.results import Comparison
+from reliability_suite.stats.paired import PairedTest
+from reliability_suite.tracking.pairing import decoding_differences, shared_ids
+from reliability_suite.tracking.replay import Ids, Replay
+
+ALPHA = 0.05  # the chance of any false regression in one run
+ABSENT = "the baseline has none of its items"
+_FLIPS_KEPT = 20
+_ROUNDING = 1e-12
+
+
+class Pair(NamedTuple):
+    """One metric of two runs, on the items that they share."""
+
+    name: str
+    section: str
+    before: Measurement
+    after: Measurement
+
+
+def compare(before: Replay, after: Replay, gates: Mapping[str, Gate], alpha: float = ALPHA) -> Comparison:
+    """`gates` are those that can regress. The other metrics are a family of their own, and can only move."""
+    ids = shared_ids(before, after)
+    reasons: dict[str, str] = {}
+    found = list(pairs(before, after, ids, reasons))
+    others = sum(pair.name not in gates for pair in found)
+    changes = {
+        pair.name: change(pair, gates.get(pair.name), alpha / (len(gates) if pair.name in gates else others))
+        for pair in found
+    }
+    replies: dict[str, dict[str, str]] = {}
+    for pair in found:
+        if named := {*changes[pair.name].broken, *changes[pair.name].mended}:
+            replies.setdefault(pair.section, {}).update(
+                {one.id: one.reply for one in pair.before.items if one.id in named}
+            )
+    measured = [
+        name for name in gates if name in after.evidence.metrics and not after.evidence.metrics[name].skip
+    ]
+    return Comparison(
+        source=before.name,
+        subject=before.evidence.subject,
+        step=before.evidence.step,
+        shared={name: len(some) for name, some in ids.items()},
+        changes=changes,
+        not_compared={name: reasons.get(name, ABSENT) for name in measured if name not in changes},
+        decoding=decoding_differences(before, after),
+        replies=replies,
+    )
+
+
+def pairs(
+    before: Replay, after: Replay, ids: Ids, reasons: dict[str, str], only: Collection[str] | None = None
+) -> Iterator[Pair]:
+    """A metric that cannot be compared is put in `reasons`."""
+    for section, dimension in after.dimensions.items():
+        if only is not None and dimension.metrics.keys().isdisjoint(only):
+            continue
+        if not dimension.replays:
+            reasons |= dict.fromkeys(dimension.metrics, "a run keeps too little to score it again")
+        old, new = before.measure(dimension, ids), after.measure(dimension, ids)
+        if old is None or new is None:
+            continue
+        for name in new.metrics if only is None else new.metrics.keys() & set(only):
+            if reason := _obstacle(name, (before, old), (after, new)):
+                reasons[name] = reason
+            else:
+                yield Pair(name, section, old, new)
+
+
+def _obstacle(name: str, *sides: tuple[Replay, Measurement]) -> str | None:
+    for side, (run, found) in zip(("the baseline", "this run"), sides, strict=True):
+        stored, metric = run.evidence.metrics.get(name), found.metrics[name]
+        if reason := (stored and stored.skip) or metric.skip or metric.void:
+            return f"for {side}, {reason}"
+        if metric.value is None or name not in found.sums:
+            return "it has no paired test"
+    judges = {(run.evidence.settings.get("language", {}).get("judge") or {}).get("model") for run, _ in sides}
+    if len(judges) > 1 and name.startswith("language.") and ("error" in name or "judged" in name):
+        return "the two runs have different judges"
+    return None
+
+
+def change(pair: Pair, gate: Gate | None, alpha: float) -> Change:
+    """`alpha` is this metric's share."""
+    name, old, new = pair.name, pair.before.metrics[pair.name], pair.after.metrics[pair.name]
+    assert old.value is not None and new.value is not None
+    scale = 1 if new.unit in ("rate", "difference") else max(1, abs(old.value))
+    worse, tolerance = (direction(gate, new), gate.tolerance) if gate else (None, DEFAULT_TOLERANCE * scale)
+    sides = 2 if worse in (None, "either way") else 1
+    test = PairedTest(pair.before.sums[name], pair.after.sums[name])
+    found = Change(
+        before=old.value,
+        after=new.value,
+        n=new.n,
+        worse=worse,
+        tolerance=tolerance,
+        detectable=max(tolerance, test.detectable(alpha / sides)),
+    )
+    worsening = badness(new.value, worse) - badness(old.value, worse)
+    if abs(worsening) > tolerance + _ROUNDING:
+        found.p = sides * test.p(abs(worsening), alpha / sides)
+        if found.p <= alpha:
+            found.verdict = (
+                "moved" if not worse else "regressed" if worsening > 0 or sides == 2 else "improved"
+            )
+    if found.verdict != "steady":
+        found.broken, found.mended = (
+            _flipped(pair, pair.after, pair.before),
+            _flipped(pair, pair.before, pair.after),
+        )
+    return found
+
+
+def direction(gate: Gate, metric: Metric) -> Worse:
+    assert gate.limit
+    if metric.unit == "difference":
+        return "further from zero"
+    if gate.limit.max is None:
+        return "lower"
+    return "higher" if gate.limit.min is None else "either way"
+
+
+def badness(value: float, worse: Worse | None) -> float:
+    return abs(value) if worse == "further from zero" else -value if worse == "lower" else value
+
+
+def _flipped(pair: Pair, faulty: Measurement, other: Measurement) -> list[str]:
+    """Items that count against the metric on one side only. Some flip with the same reply, as by drifting."""
+    also = set(other.faulty[pair.name])
+    faults = {item.id: item.fault for item in other.items}
+    differ = {item.id for item in faulty.items if item.fault != faults[item.id]}
+    return [one for one in faulty.faulty[pair.name] if one not in also and one in differ][:_FLIPS_KEPT]
