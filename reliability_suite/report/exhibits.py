@@ -1,28 +1,28 @@
-"""What the page draws: intervals against limits, and replies beside their images."""
+"""What the page draws: intervals against limits, and the replies that it shows as evidence."""
 
-import base64
-import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, pairwise, zip_longest
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from reliability_suite.data.images import ImageFile
-from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, Metric
 from reliability_suite.probes.sections import Item
+from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
 
-_EXAMPLES_PER_SECTION = 6
-_THUMBNAIL_SIDE = 320
+EXAMPLES_PER_SECTION = 6
+LONGEST_TEXT = 4000  # characters of one prompt or reply
+
+Entry = TypeVar("Entry")
 
 
 class Gauge(NamedTuple):
     """Places along an axis, in percent of its width."""
 
-    allowed: tuple[float, float]
+    allowed: tuple[float, float] | None
     interval: tuple[float, float]
     value: float
+    baseline: float | None
+    published: list[float]
 
 
 class Piece(NamedTuple):
@@ -31,75 +31,91 @@ class Piece(NamedTuple):
     text: str
     marked: bool
     step: int | None = None
-    confidence: float | None = None
+    confidence: float = 0.0
     lateness: float = 0.0  # from 0, the first step, to 1, the last
 
 
-def gauge(metric: Metric, limit: Limit) -> Gauge | None:
-    if metric.value is None or metric.low is None or metric.high is None:
+def gauge(
+    metric: Metric, limit: Limit | None, baseline: float | None = None, published: Collection[float] = ()
+) -> Gauge | None:
+    if metric.value is None:
         return None
-    places = [metric.low, metric.high, *limit.bounds]
-    margin = max(max(places) - min(places), 0.02) * 0.2
+    low, high = (metric.value if end is None else end for end in (metric.low, metric.high))
+    places = [metric.value, low, high, *(limit.bounds if limit else []), *published]
+    places += [] if baseline is None else [baseline]
+    if not limit and metric.unit == "rate":
+        places += [0, 1]  # with no limit to zoom in on, neighbouring rates share a scale
+    margin = max(max(places) - min(places), 0.02) * (0.2 if limit else 0.04)
     left, right = min(places) - margin, max(places) + margin
 
     def at(place: float) -> float:
         return round(100 * (place - left) / (right - left), 1)
 
-    allowed = (0 if limit.min is None else at(limit.min), 100 if limit.max is None else at(limit.max))
-    return Gauge(allowed, (at(metric.low), at(metric.high)), at(metric.value))
+    return Gauge(
+        (0 if limit.min is None else at(limit.min), 100 if limit.max is None else at(limit.max))
+        if limit
+        else None,
+        (at(low), at(high)),
+        at(metric.value),
+        None if baseline is None else at(baseline),
+        [at(place) for place in published],
+    )
 
 
 def metrics_of(results: Results, section: str) -> dict[str, Metric]:
-    """Its own, without those of its subgroups, which its tables show."""
-    return {name: metric for name, metric in results.metrics.items() if name.rpartition(".")[0] == section}
+    """By their names within the section, its subgroups' included."""
+    return {
+        name.removeprefix(f"{section}."): metric
+        for name, metric in results.metrics.items()
+        if name.startswith(f"{section}.") and results.section_of(name) == section
+    }
 
 
 def examples(results: Results, section: str) -> list[Item]:
-    """The worst items of the failed gates or, with none failed, of all; else simply the first items."""
-    names = list(metrics_of(results, section))
-    failed = [
-        name
-        for name, gate in results.gates.items()
-        if gate.status == "fail" and results.section_of(name) == section
-    ]
-    in_turn = chain.from_iterable(zip_longest(*(results.worst_items(name) for name in failed or names)))
-    chosen = list({item.id: item for item in in_turn if item}.values())
+    """The items that a regression broke, and the worst of the missed limits; else the worst of all."""
+    names = [f"{section}.{key}" for key in metrics_of(results, section)]
+    gates = {name: results.gates[name] for name in names if name in results.gates}
+    troubled = [name for name, gate in gates.items() if gate.status == "fail" or gate.known_failure]
+    broken = [against_baseline.broken(results, name) for name, gate in gates.items() if gate.regressed]
+    worst = [results.worst_items(name) for name in troubled or sorted(names, key=lambda x: x not in gates)]
+    chosen = list({item.id: item for item in (*_in_turns(broken), *_in_turns(worst))}.values())
     source = results.sections.get(results.sections[section].source or "")
     if not source:
-        return (chosen or results.sections[section].items[:3])[:_EXAMPLES_PER_SECTION]
+        return (chosen or results.sections[section].items[:2])[:EXAMPLES_PER_SECTION]
     traces = {item.id: item.trace for item in source.items}
-    return [item.model_copy(update={"trace": traces.get(item.id)}) for item in chosen[:_EXAMPLES_PER_SECTION]]
+    return [item.model_copy(update={"trace": traces.get(item.id)}) for item in chosen[:EXAMPLES_PER_SECTION]]
+
+
+def failures(results: Results) -> list[str]:
+    """The dimensions take turns, so that the first few gates name every one that is in trouble."""
+    by_dimension = wording.grouped(
+        (name, name.partition(".")[0]) for name in wording.gates_toned(results, "fail")
+    )
+    return list(_in_turns(by_dimension.values()))
+
+
+def _in_turns(queues: Iterable[list[Entry]]) -> Iterator[Entry]:
+    return filter(None, chain.from_iterable(zip_longest(*queues)))
 
 
 def skipped(results: Results, section: str) -> dict[str, list[str]]:
     """The section's metrics that cannot apply, by reason."""
-    groups: dict[str, list[str]] = {}
-    for name, metric in metrics_of(results, section).items():
-        if metric.skip:
-            groups.setdefault(metric.skip, []).append(name.rpartition(".")[2])
-    return groups
+    return wording.grouped((key, metric.skip) for key, metric in metrics_of(results, section).items())
 
 
 def pieces(item: Item) -> Iterator[Piece]:
-    trace = item.trace
+    trace, shown = item.trace, min(len(item.reply), LONGEST_TEXT)
     spans = [span for span in trace.spans if span] if trace else []
-    for start, end in pairwise(sorted({0, len(item.reply), *chain(*spans, *item.marks)})):
+    for start, end in pairwise(sorted({0, shown, *(min(at, shown) for at in chain(*spans, *item.marks))})):
         piece = Piece(item.reply[start:end], any(low <= start < high for low, high in item.marks))
         if trace and (positions := trace.positions(start, end)):
-            step = trace.final_step[positions[0]] or 1
-            lateness = (step - 1) / max(trace.steps - 1, 1)
-            piece = piece._replace(step=step, confidence=trace.confidence[positions[0]], lateness=lateness)
+            # A character of several tokens appears with the last of them.
+            step = max(trace.final_step[position] or 0 for position in positions)
+            piece = piece._replace(
+                step=step,
+                confidence=min(trace.confidence[position] or 0 for position in positions),
+                lateness=max(step - 1, 0) / max(trace.steps - 1, 1),
+            )
         yield piece
-
-
-def thumbnail(item: Item) -> str | None:
-    """The image as a data address, if it is at hand and still the one that was asked about."""
-    path = Path(item.image)
-    try:
-        image = (ImageFile(path, item.image_hash) if item.image_hash else ImageFile.checked(path)).load()
-    except DataError:
-        return None
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=82)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    if shown < len(item.reply):
+        yield Piece("...", marked=False)

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from reliability_suite.errors import ReliabilityError, StorageError
-from reliability_suite.report.pages import render
+from reliability_suite.report.layout import report_page
+from reliability_suite.report.repeating import without_secrets
+from reliability_suite.report.summary import summary
 from reliability_suite.results import Evidence, Results
 from reliability_suite.verdict import UNFINISHED, conclude
 
@@ -33,11 +35,12 @@ def new_folder(subject: str) -> Path:
     return folder
 
 
-def write_report(results: Results, folder: Path | None) -> Path:
-    """Returns the page's path."""
+def write_report(results: Results, folder: Path | None, pictures: Mapping[str, str] | None = None) -> Path:
+    """Returns the page's path. `pictures` are those of an earlier page of the same run."""
+    results = results.model_copy(update={"command": without_secrets(results.command)})
     contents = {
-        "report.html": render("report.html", results=results),
-        "summary.md": render("summary.md", results=results),
+        "report.html": report_page(results, pictures),
+        "summary.md": summary(results),
         "results.json": _as_json(results.model_dump(mode="json")) + "\n",
     }
     return write_files(contents, folder or new_folder("demo" if results.demo else results.subject))

@@ -1,21 +1,21 @@
 """Filling the Jinja templates."""
 
+import base64
+import hashlib
 from functools import cache
+from importlib.resources import files
 from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from reliability_suite import demo
-from reliability_suite.report import charts, exhibits, wording
+from reliability_suite.report import against_baseline, charts, exhibits, markup, wording
+from reliability_suite.report.pictures import Album
 
 
 def render(template: str, **content: object) -> str:
+    """With `replays=True`, a page gets the script that replays its examples."""
     return _environment().get_template(template).render(content)
-
-
-def _code(text: str) -> str:
-    """A Markdown code span, inside which nothing is markup, a link or a mention."""
-    return "`" + (wording.printable(text).replace("`", "'") or " ") + "`"
 
 
 @cache
@@ -24,10 +24,24 @@ def _environment() -> Environment:
         loader=PackageLoader(__package__),
         autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
+        finalize=markup.visible,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(wording=wording, exhibits=exhibits, charts=charts, demo_notice=demo.NOTICE)
-    environment.filters.update(code=_code, file_name=lambda path: PurePath(path).name)
+    script = files(__package__).joinpath("templates", "replay.js").read_text(encoding="utf-8")
+    environment.globals.update(
+        wording=wording,
+        against_baseline=against_baseline,
+        exhibits=exhibits,
+        charts=charts,
+        Album=Album,
+        demo_notice=demo.NOTICE,
+        replays=False,
+        replay_script=script,
+        replay_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    environment.filters.update(
+        code=markup.code, cell=markup.cell, prose=markup.prose, file_name=lambda path: PurePath(path).name
+    )
     return environment

@@ -2,27 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from reliability_suite import demo
 from reliability_suite.probes.sections import Chart
 from reliability_suite.report import wording
+from reliability_suite.report.bars import Amount, Panel, panel
 from reliability_suite.report.files import new_folder, write_files
 from reliability_suite.report.pages import render
 from reliability_suite.report.terminal import aligned
 from reliability_suite.results import Sweep
 
 SHORTER = "* Fewer hallucinations than as set, but with shorter captions, which have less room for them."
-
-
-class Bar(NamedTuple):
-    """Places are in percent of the panel's width."""
-
-    label: str
-    text: str
-    value: float
-    low: float
-    high: float
 
 
 def table(sweep: Sweep) -> list[list[str]]:
@@ -32,7 +22,7 @@ def table(sweep: Sweep) -> list[list[str]]:
         *(
             [
                 wording.printable(row.name) + " *" * row.gain_with_shorter_captions,
-                *("void" if row.metrics[name].void else wording.value(row.metrics[name]) for name in names),
+                *(Amount.of(row.metrics[name]).text for name in names),
                 f"{row.passes:.1f}",
                 "stored" if row.seconds is None else f"{row.seconds:.3g}",
             ]
@@ -56,7 +46,7 @@ def write_sweep(sweep: Sweep, folder: Path | None) -> Path:
         "sweep.html",
         sweep=sweep,
         table=table(sweep),
-        panels=dict(_panels(sweep)),
+        panels=list(_panels(sweep)),
         shorter=SHORTER,
         curves=_curves(sweep),
     )
@@ -72,21 +62,10 @@ def _curves(sweep: Sweep) -> list[Chart]:
     return [chart.model_copy(update=update) for chart in list(drawn.values())[:1]]
 
 
-def _panels(sweep: Sweep) -> Iterator[tuple[str, list[Bar]]]:
-    _, *lines = table(sweep)
-    spans = {
-        name: [
-            (one.value or 0, one.low or 0, one.high or 0) for one in (row.metrics[name] for row in sweep.rows)
-        ]
-        for name in sweep.columns
-    }
-    spans["forward passes per reply"] = [(row.passes,) * 3 for row in sweep.rows]
-    for column, (title, values) in enumerate(spans.items(), start=1):
-        widest = max(map(max, values)) or 1
-        yield (
-            title,
-            [
-                Bar(line[0], line[column], *(round(100 * place / widest, 1) for place in places))
-                for line, places in zip(lines, values, strict=True)
-            ],
-        )
+def _panels(sweep: Sweep) -> Iterator[Panel]:
+    labels = [line[0] for line in table(sweep)[1:]]
+    rows = dict(zip(labels, sweep.rows, strict=True))
+    for name in sweep.columns:
+        yield panel(name, {label: Amount.of(row.metrics[name]) for label, row in rows.items()})
+    passes = {label: Amount(f"{row.passes:.1f}", row.passes) for label, row in rows.items()}
+    yield panel("forward passes per reply", passes)

@@ -1,14 +1,15 @@
 """The first lines of a run, its closing table, and the failure messages."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from reliability_suite import demo
 from reliability_suite.gates import Gate
-from reliability_suite.report import wording
+from reliability_suite.report import against_baseline, wording
 from reliability_suite.report.wording import excerpt, printable
-from reliability_suite.results import Evidence, FirstContact, Results
+from reliability_suite.results import Comparison, Evidence, FirstContact, Results
 
 Colour = Literal["green", "red", "yellow"] | None
 
@@ -24,50 +25,91 @@ def reply_lines(contact: FirstContact) -> Iterator[str]:
     yield "First replies:"
     for image, prompt, reply in ((one.image, one.prompt, one.reply) for one in contact.replies):
         yield printable(f'  {image}  {excerpt(prompt, width=50)}  ->  "{excerpt(reply, width=100)}"')
-    yield from (f"WARNING: {warning}" for warning in contact.warnings)
+    yield from (f"WARNING: {printable(warning)}" for warning in contact.warnings)
 
 
 def failure_message(name: str, gate: Gate, evidence: Evidence) -> str:
-    metric = evidence.metrics[name]
-    lines = [
-        f"{name} is {wording.value(metric)}; the limit is {wording.limit(gate.limit)} ({gate.source})",
-        f"95% interval {wording.interval(metric)}, n = {metric.n}. {metric.meaning}.",
-    ]
+    return "\n".join(map(printable, _failure_lines(name, gate, evidence)))
+
+
+def _failure_lines(name: str, gate: Gate, evidence: Evidence) -> Iterator[str]:
+    metric, change = evidence.metrics[name], against_baseline.change_of(evidence, name)
+    limit = f"the limit is {wording.limit(gate.limit)}"
     if metric.void:
-        lines[0] = f"{name} measured nothing: {metric.void}; the limit is {wording.limit(gate.limit)}"
+        yield f"{name} measured nothing: {metric.void}; {limit}"
+    elif change and gate.regressed:
+        standing = f"{'outside' if gate.missed else 'within'} its limit of {wording.limit(gate.limit)}"
+        yield f"{name} regressed {against_baseline.movement(change, metric.unit)} against the baseline"
+        yield f"It is {wording.value(metric)}, {standing} ({gate.source})."
+    else:
+        yield f"{name} is {wording.value(metric)}; {limit} ({gate.source})"
+    yield f"95% interval {wording.interval(metric)}, n = {metric.n}. {metric.meaning}."
     if gate.close:
-        lines.append("Close: the interval contains the limit.")
-    if worst := evidence.worst_items(name)[:_EXAMPLES_SHOWN]:
-        lines.append("Worst examples:")
-    for item in worst:
-        lines += [
-            f"  {printable(Path(item.image).name)} (item {item.id}): {printable(item.fault or 'no object')}",
-            *([f"    asked:   {printable(excerpt(item.prompt))}"] if item.prompt else []),
-            f'    replied: "{printable(excerpt(item.reply, item.marks[0][0] if item.marks else 0))}"',
-        ]
-    return "\n".join(lines)
+        yield "Close: the interval contains the limit."
+    if name in evidence.stopped:
+        yield "The run stopped here, since the rest of the sample was unlikely to change this."
+    if change:
+        yield (
+            f"The baseline has {wording.number(change.before, metric.unit)} (shared n = {change.n}). "
+            f"The tolerance is {change.tolerance:g}; {against_baseline.sensitivity(change, metric.unit)}."
+        )
+    broken = against_baseline.broken(evidence, name) if gate.regressed else []
+    if items := (broken or evidence.worst_items(name))[:_EXAMPLES_SHOWN]:
+        yield "Right in the baseline, and wrong now:" if broken else "Worst examples:"
+    for item in items:
+        yield f"  {Path(item.image).name} (item {item.id}): {item.fault or 'no object'}"
+        if item.prompt:
+            yield f"    asked:   {excerpt(item.prompt)}"
+        yield f'    replied: "{excerpt(item.reply, item.marks[0][0] if item.marks else 0)}"'
+        if (before := against_baseline.earlier_reply(evidence, evidence.section_of(name), item)) is not None:
+            yield f'    baseline: "{excerpt(before)}"'
 
 
 def closing_lines(results: Results, report: Path | None) -> Iterator[tuple[str, Colour]]:
-    if rows := wording.gate_rows(results):
-        rows.insert(0, wording.HEADINGS)
-        yield from zip(aligned(rows), (_colour(results.gates.get(row.name)) for row in rows), strict=True)
-        for reason, names in wording.voids(results).items():
-            yield f"Void, as {reason}: {', '.join(names)}", "red"
-        for reason, names in wording.not_measured(results).items():
-            yield f"Not measured ({reason}): {', '.join(names)}", "yellow"
-        if results.omissions:
-            yield f"Incomplete: {'; '.join(results.omissions)}", "yellow"
-        yield "", None
+    for line, colour in chain(_gate_lines(results), _verdict_lines(results, report)):
+        yield printable(line), colour
+
+
+def _gate_lines(results: Results) -> Iterator[tuple[str, Colour]]:
+    table = against_baseline.gate_table(results)
+    if len(table) == 1:
+        return
+    yield from zip(aligned(table), (_colour(results.gates.get(row[1])) for row in table), strict=True)
+    if results.baseline:
+        yield from _baseline_lines(results, results.baseline)
+    for reason, names in wording.voids(results).items():
+        yield f"Void, as {reason}: {', '.join(names)}", "red"
+    if results.stopped:
+        yield f"Stopped early ({wording.STOPPED}): {', '.join(results.stopped)}", "red"
+    for reason, names in wording.not_measured(results).items():
+        yield f"Not measured ({reason}): {', '.join(names)}", "yellow"
+    if results.omissions:
+        yield f"Incomplete: {'; '.join(results.omissions)}", "yellow"
+    yield "", None
+
+
+def _baseline_lines(results: Results, baseline: Comparison) -> Iterator[tuple[str, Colour]]:
+    yield against_baseline.LEGEND, None
+    yield f"Baseline: {against_baseline.name(baseline)}", None
+    for difference, sections in against_baseline.decoding_differences(baseline).items():
+        yield f"Decoding differs from the baseline's ({difference}): {', '.join(sections)}", "yellow"
+    for reason, names in against_baseline.not_compared(baseline).items():
+        yield f"Not compared ({reason}): {', '.join(names)}", "yellow"
+    if known := wording.gates_toned(results, "known"):
+        yield f"Known failures ({wording.KNOWN}): {', '.join(known)}", "yellow"
+
+
+def _verdict_lines(results: Results, report: Path | None) -> Iterator[tuple[str, Colour]]:
     for warning in results.first_contact.warnings if results.first_contact else []:
         yield f"WARNING: {warning}", "yellow"
     for line in wording.steering(results.steering) if results.steering else []:
         yield line, "yellow"
-    if work := wording.work(results.counts):
+    if work := "; ".join(filter(None, [wording.work(results.counts), wording.circumstances(results)])):
         yield work, None
     if results.demo:
         yield demo.NOTICE, "yellow"
-    yield f"{wording.headline(results)}: {printable(results.reason)}", "red" if results.exit_code else "green"
+    passed: Colour = "yellow" if wording.gates_toned(results, "known") else "green"
+    yield f"{wording.headline(results)}: {results.reason}", "red" if results.exit_code else passed
     if report:
         yield f"Report: {report}", None
 
@@ -80,4 +122,4 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 def _colour(gate: Gate | None) -> Colour:
     if gate is None:
         return None
-    return "red" if gate.status == "fail" else "yellow" if gate.close else "green"
+    return "red" if gate.status == "fail" else "yellow" if gate.close or gate.known_failure else "green"

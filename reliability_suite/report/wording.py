@@ -1,16 +1,19 @@
 """Numbers, limits and outcomes in words, the same in every output."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from reliability_suite.gates import Gate, Limit, Metric
 from reliability_suite.gates.metrics import Unit
-from reliability_suite.results import Counts, FirstContact, Results, SteeringRecord
+from reliability_suite.results import Counts, Evidence, FirstContact, Results, SteeringRecord
 
 _NOT_MEASURED = {
     "off": "turned off in the config",
     "deselected": "deselected",
     "unmeasured": "the run stopped",
 }
+KNOWN = "the baseline misses these default limits too, so only a regression fails them"
+STOPPED = "these failed on part of the sample, and no other gate was measured"
 _FORMATS = {
     "rate": ".3f",
     "difference": "+.3f",
@@ -58,8 +61,37 @@ def limit(bounds: Limit | None) -> str:
 
 
 def result(gate: Gate, metric: Metric) -> str:
-    remark = " (void)" if metric.void else " (close)" if gate.close else ""
-    return f"{gate.status.upper()}{remark}"
+    if tone(gate) == "known":
+        return "KNOWN FAILURE"
+    remark = "void" if metric.void else "regressed" if gate.regressed else "close" if gate.close else ""
+    return gate.status.upper() + (f" ({remark})" if remark else "")
+
+
+def tone(gate: Gate) -> str:
+    """Its status, except that a known failure never looks like a pass."""
+    return "known" if gate.status == "pass" and gate.known_failure else gate.status
+
+
+def gates_toned(results: Results, wanted: str) -> list[str]:
+    return [name for name, gate in results.gates.items() if tone(gate) == wanted]
+
+
+def grouped(reasons: Iterable[tuple[str, str | None]]) -> dict[str, list[str]]:
+    """Names by reason, from names that each have one or none."""
+    groups: dict[str, list[str]] = {}
+    for name, reason in reasons:
+        if reason:
+            groups.setdefault(reason, []).append(name)
+    return groups
+
+
+def first_of(names: Sequence[str], most: int) -> str:
+    rest = [f"and {len(names) - most} more"] if len(names) > most else []
+    return ", ".join([*names[:most], *rest])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def gate_rows(results: Results) -> list[GateRow]:
@@ -72,11 +104,7 @@ def gate_rows(results: Results) -> list[GateRow]:
 
 def voids(results: Results) -> dict[str, list[str]]:
     """The gates that failed for having measured nothing, by reason."""
-    groups: dict[str, list[str]] = {}
-    for name, gate in results.gates.items():
-        if gate.status == "fail" and (reason := results.metrics[name].void):
-            groups.setdefault(reason, []).append(name)
-    return groups
+    return grouped((name, results.metrics[name].void) for name in gates_toned(results, "fail"))
 
 
 def not_measured(results: Results) -> dict[str, list[str]]:
@@ -103,8 +131,17 @@ def not_measured(results: Results) -> dict[str, list[str]]:
 def headline(results: Results) -> str:
     """The verdict, with what must always be read beside it."""
     caveats = ["demo"] * results.demo + ["steered"] * bool(results.steering)
+    if known := gates_toned(results, "known"):
+        caveats.append(counted(len(known), "known failure"))
+    caveats += ["stopped early"] * bool(results.stopped)
     caveats += ["incomplete"] * (not results.complete and results.verdict != "error")
     return results.verdict.upper() + (f" ({', '.join(caveats)})" if caveats else "")
+
+
+def circumstances(evidence: Evidence) -> str:
+    """The training step and the profile, where the run has them."""
+    facts = {"step": evidence.step, "profile": evidence.settings.get("profile")}
+    return ", ".join(f"{label} {fact}" for label, fact in facts.items() if fact is not None)
 
 
 def steering(record: SteeringRecord) -> list[str]:

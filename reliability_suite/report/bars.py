@@ -1,0 +1,58 @@
+"""Bar charts, placed for the templates to draw."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from reliability_suite.gates import Metric
+from reliability_suite.report import wording
+
+
+class Amount(NamedTuple):
+    text: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, metric: Metric) -> "Amount":
+        text = "void" if metric.void else wording.value(metric)
+        return cls(text, metric.value or 0, metric.low, metric.high)
+
+
+class Bar(NamedTuple):
+    """Places are in percent of the panel's width."""
+
+    label: str
+    text: str
+    start: float
+    width: float
+    interval: tuple[float, float] | None
+
+
+class Panel(NamedTuple):
+    title: str
+    bars: list[Bar]
+
+
+def panel(title: str, amounts: Mapping[str, Amount], reach: float = 0) -> Panel:
+    """Bars start at zero, on an axis that holds them all and goes at least to `reach`."""
+    ends = (end for one in amounts.values() for end in (one.value, one.low, one.high) if end is not None)
+    places = [0, reach, *ends]
+    left, right = min(places), max(places)
+
+    def at(place: float) -> float:
+        return round(100 * (place - left) / (right - left or 1), 1)
+
+    return Panel(
+        title,
+        [
+            Bar(
+                label,
+                one.text,
+                at(min(one.value, 0)),
+                at(left + abs(one.value)),
+                None if one.low is None or one.high is None else (at(one.low), at(one.high)),
+            )
+            for label, one in amounts.items()
+        ],
+    )
