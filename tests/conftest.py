@@ -50,3 +50,4 @@ def checkpoint(tmp_path):
 def _in_an_empty_folder(tmp_path, monkeypatch):
     """Runs write under the working folder, and look for a config in it."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)  # it would reach the runs that tests start

@@ -45,18 +45,19 @@ class Summed(Estimate):
     sums: Sums
 
 
+def quotient(sums: Columns) -> Columns:
+    return sums[..., 0] / sums[..., 1]
+
+
 def summed(
     estimate: Estimate,
     clusters: Sequence[Hashable],
     columns: Iterable[ArrayLike],
-    value: Callable[[Columns], Columns] | None = None,
+    value: Callable[[Columns], Columns] = quotient,
     step: float | None = None,
 ) -> Summed:
     """By default the value is the first column's sum over the second's, and an item moves it by 1 / n."""
     table = np.column_stack([np.broadcast_to(np.asarray(column, float), len(clusters)) for column in columns])
-    if value is None:
-        # In units of its own total, or a swap would even out two runs' totals and hide the smaller one's noise.
-        table, value = table / table[:, 1].sum(), lambda sums: sums[..., 0] / sums[..., 1]
     result = Summed(*estimate)
     result.sums = Sums(clusters, table, value, 1 / estimate.n if step is None else step)
     return result

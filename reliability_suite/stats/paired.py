@@ -1,13 +1,12 @@
 """Whether two models differ on the same items: a test that swaps their replies, cluster by cluster."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from reliability_suite.stats.clusters import Sums
+from reliability_suite.stats.clusters import Columns, Sums, quotient
 
 _POWER = 0.8
 _SWAPS_AT_ONCE = 2000
@@ -22,33 +21,43 @@ class PairedTest:
     def __init__(self, before: Sums, after: Sums) -> None:
         clusters = list(dict.fromkeys([*before.clusters, *after.clusters]))
         old, new = before.by(clusters), after.by(clusters)
-        self._value, self._step = after.value, after.step
-        self._old, self._new = old.sum(0), new.sum(0)
+        self._step, self._observed = after.step, abs(float(after.value(new.sum(0)) - after.value(old.sum(0))))
+        self._ways = [_Swaps(old, new, after.value)]
+        if after.value is quotient and (totals := (old[:, 1].sum(), new[:, 1].sum()))[0] != totals[1]:
+            # Swapping evens out two denominators, which hides the smaller one's noise. This way keeps it.
+            self._ways.append(_Swaps(old / totals[0], new / totals[1], quotient))
+
+    def p(self, size: float, alpha: float) -> float:
+        """The one-sided chance of a change of this size, resolved finely enough to compare with `alpha`."""
+        return max(way.p(size, alpha) for way in self._ways)
+
+    def detectable(self, alpha: float) -> float:
+        """The change that would be significant four times in five, on top of the present disagreement."""
+        variance = max(float(np.mean(np.nan_to_num(next(way.changes())) ** 2)) for way in self._ways)
+        # Each item that a change breaks adds variance, so identical runs cannot detect just anything.
+        noise = max(0.0, variance - self._observed * self._step)
+        reach = float(ndtri(1 - alpha) + ndtri(_POWER)) ** 2
+        half = reach * self._step / 2
+        return half + math.sqrt(half**2 + reach * noise)
+
+
+class _Swaps:
+    def __init__(self, old: Columns, new: Columns, value: Callable[[Columns], Columns]) -> None:
+        self._old, self._new, self._value = old.sum(0), new.sum(0), value
         # Clusters that differ alike are swapped as one binomial draw.
         differences = (new - old).round(_DECIMALS)
         self._kinds, self._counts = np.unique(differences[differences.any(1)], axis=0, return_counts=True)
 
     def p(self, size: float, alpha: float) -> float:
-        """The one-sided chance of a change of this size, resolved finely enough to compare with `alpha`."""
         hits = swaps = 0
-        for changes in self._swapped():
+        for changes in self.changes():
             hits += int((~(abs(changes) < size - _ROUNDING)).sum())  # an undefined change counts as a hit
             swaps += len(changes)
             if hits >= _ENOUGH_HITS or 2 * alpha * swaps >= _HITS_AT_ALPHA:
                 break
-        return (hits + 1) / (swaps + 1) / 2  # the swapped changes are symmetric about 0
+        return (hits + 1) / (swaps + 1) / 2  # the changes are symmetric about 0
 
-    def detectable(self, alpha: float) -> float:
-        """The change that would be significant four times in five, on top of the present disagreement."""
-        observed = abs(float(self._value(self._new) - self._value(self._old)))
-        changes = np.nan_to_num(next(self._swapped()))
-        # Each item that a change breaks adds variance, so identical runs cannot detect just anything.
-        noise = max(0.0, float(np.mean(changes**2)) - observed * self._step)
-        reach = float(ndtri(1 - alpha) + ndtri(_POWER)) ** 2
-        half = reach * self._step / 2
-        return half + math.sqrt(half**2 + reach * noise)
-
-    def _swapped(self) -> Iterator[NDArray[np.float64]]:
+    def changes(self) -> Iterator[Columns]:
         random = np.random.default_rng(0)
         while True:
             moved = random.binomial(self._counts, 0.5, (_SWAPS_AT_ONCE, len(self._counts))) @ self._kinds

@@ -153,7 +153,7 @@ def relabel():
             r"prompts differ: item \d+ of pope\.random was .* and is 'Q: ",
         ),
         (
-            lambda: configure('model.system_prompt = "Be brief."'),
+            lambda: configure(gates='[model]\nsystem_prompt = "Be brief."'),
             "model.system_prompt was unset and is 'Be brief.'",
         ),
     ],
@@ -169,7 +169,7 @@ def test_other_decoding_is_allowed_and_shown():
     gate(eager(0), "base")
     configure("decoding.length = 64")
     results = gate(eager(0), baseline="base")
-    assert (results.verdict, results.baseline.decoding["pope.random"]["length"]) == ("pass", (8, 64))
+    assert (results.verdict, results.baseline.decoding["pope.random"]["length"]) == ("pass", (512, 64))
 
 
 def test_a_dimension_that_the_baseline_lacks_makes_the_run_incomplete(run_suites):
@@ -181,7 +181,7 @@ def test_a_dimension_that_the_baseline_lacks_makes_the_run_incomplete(run_suites
     assert (results.verdict, results.omissions) == ("pass", ["the baseline has no item of pope.popular"])
     assert "pope.popular.f1" in results.baseline.not_compared
     run_suites("--baseline=base", "--require-complete").assert_error(
-        "the baseline has no item of pope.popular"
+        "set, but the baseline has no item of pope.popular"
     )
     run_suites("--baseline=base", "-k", "popular").assert_error("shares no item with base")
 

@@ -50,7 +50,7 @@ def test_a_larger_profile_reuses_a_smaller_ones_traces(run_suites):
 
 def test_x_stops_a_clearly_failing_model_before_half_of_the_requests(run_suites, checkpoint):
     always_reply(checkpoint, "Yes")
-    outcome = run_suites("-x", "--require-complete", f"--suite-config={demo.CONFIG}", model=checkpoint)
+    outcome = run_suites("-x", f"--suite-config={demo.CONFIG}", model=checkpoint)
     results = outcome.results
     assert (outcome.code, results["verdict"], results["complete"]) == (1, "fail", False)
     assert results["counts"]["generated"] < results["counts"]["requests"] / 4
@@ -85,9 +85,10 @@ def test_x_stops_for_a_regression_and_not_for_a_known_failure(run_suites):
     gate(eager(0), "sound")
     gate(eager(60), "known")
     alone, known = (
-        run_suites("-x", *extra, model=f"{MODELS}:very_eager").results for extra in ([], ["--baseline=known"])
+        run_suites("-x", *extra, model=f"{MODELS}:very_eager").results
+        for extra in (["--require-complete"], ["--baseline=known"])
     )
-    assert "pope.random.yes_bias" in alone["stopped"]
+    assert (alone["verdict"], "pope.random.yes_bias" in alone["stopped"]) == ("fail", True)
     assert (known["verdict"], known["stopped"], known["counts"]["generated"]) == ("pass", [], 300)
 
     configure(gates='"*.random.yes_bias" = { min = -1, max = 1 }\n"*.random.f1" = { min = 0 }')

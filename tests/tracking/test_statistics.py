@@ -44,6 +44,13 @@ def test_one_event_is_no_change_though_the_denominators_differ():
     assert p_value(rate(order < 1, order < 23), rate(order < 0, order >= 20)) > 0.1
 
 
+def test_three_events_are_no_change_though_they_move_the_denominator():
+    order = np.arange(60)
+    assert p_value(rate(order < 30, order < 30), rate(order < 30, order < 33)) == pytest.approx(
+        1 / 8, rel=0.1
+    )
+
+
 def test_every_estimates_sums_give_its_value():
     random = np.random.default_rng(0)
     one, other, clusters = random.random(60) < 0.3, random.random(60) < 0.6, (np.arange(60) // 3).tolist()
