@@ -173,5 +173,5 @@ if __name__ == "__main__":
         runs = [whole_run(seed, profile) for seed in range(int(sys.argv[1]) if sys.argv[1:] else 500)]
         print(f"{profile}: a false alarm in {false_alarms(runs):.1%} of {len(runs)} runs; detectable:")
         for name in SHOWN:
-            sizes = [run[name].detectable for run in runs if name in run]
+            sizes = [run[name].detectable or np.inf for run in runs if name in run]
             print(f"  {name:<42}{np.median(sizes):.3f}" if sizes else f"  {name:<42}skipped", flush=True)

@@ -155,6 +155,13 @@ def stored_settings(recorded: Mapping[str, Any], source: str) -> Settings:
         raise DataError(f"{source} is damaged: settings.{explain(error)}") from None
 
 
+def with_gates_of(path: Path, settings: Settings) -> Settings:
+    """The settings, with a config's [gates] laid over their own."""
+    if not (gates := _read_layer(path).get("gates")):
+        raise SettingsError(f"{path} has no [gates], and nothing else can change without a new run")
+    return Settings.model_validate(_merged(settings.model_dump(), {"gates": gates}))
+
+
 def _find_config(starts: Iterable[Path]) -> Path | None:
     for start in starts:
         for folder in (start, *start.parents):

@@ -13,9 +13,7 @@ def conclude(
     checklist: Mapping[str, Gate],
     *,
     require_complete: bool = False,
-    other_failures: int = 0,
 ) -> Results:
-    """`other_failures` counts failed tests that are not gates, such as a team's own."""
     gates = {name: _outcome(name, gate, evidence) for name, gate in checklist.items()}
     sizes = {name: (len(section.items), section.full_size) for name, section in evidence.sections.items()}
     skips = {
@@ -45,14 +43,14 @@ def conclude(
         verdict, reason = "fail", f"stopped early, as {', '.join(evidence.stopped)} failed beyond doubt"
     elif failed:
         verdict, reason = "fail", f"{failed} of {measured} gates failed"
-    elif other_failures:
-        verdict, reason = "fail", f"the gates passed, but {other_failures} of the other tests failed"
+    elif evidence.other_failures:
+        verdict, reason = "fail", f"the gates passed, but {evidence.other_failures} of the other tests failed"
     else:
         verdict, reason = "pass", f"{measured} of {measured} gates passed"
         if known := sum(gate.known_failure for gate in gates.values()):
             reason += f", {known} of them only as known failures that did not regress"
     return Results(
-        **dict(evidence) | {"error": error},
+        **{name: getattr(evidence, name) for name in Evidence.model_fields} | {"error": error},
         verdict=verdict,
         reason=reason,
         complete=not (error or left_out),

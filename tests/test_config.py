@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from reliability_suite import demo
-from reliability_suite.config import Options, load_settings
+from reliability_suite.config import Options, load_settings, stored_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Limit
 
@@ -129,6 +129,14 @@ def test_limits_without_a_model_or_data_lie_over_the_demos():
     settings = settings_from('[gates]\n"chair.*" = "off"', model=None)
     assert demo.is_demo(settings.model.path)
     assert [gate.status for name, gate in settings.checklist.items() if "chair" in name] == ["off"] * 4
+
+
+def test_stored_settings_read_back_as_they_were():
+    settings = settings_from(
+        'store = "s"\n[chair.decoding]\nsteps = 4\n[gates]\n"*.f1" = { tolerance = 0.1 }\n"chair.*" = "off"'
+    )
+    assert stored_settings(settings.model_dump(mode="json"), "run").model_dump() == settings.model_dump()
+    assert stored_settings(settings.model_dump(mode="json"), "run").chair.decoding.given() == {"steps": 4}
 
 
 def test_a_users_model_gets_none_of_the_demos_settings():

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reliability_suite.cli import checks, propositions, score, steer, sweep, trace, tracking
+from reliability_suite.cli import checks, propositions, report, score, steer, sweep, trace, tracking
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.report.wording import printable
 
@@ -19,6 +19,7 @@ app.command()(checks.check)
 app.command()(checks.parity)
 app.command()(tracking.compare)
 app.command()(tracking.history)
+app.command()(report.report)
 app.command()(sweep.sweep)
 app.command()(propositions.propositions)
 app.command()(steer.steer)

@@ -18,6 +18,6 @@ class Change(BaseModel):
     verdict: Literal["regressed", "improved", "moved", "steady"] = "steady"
     tolerance: float = DEFAULT_TOLERANCE
     p: float | None = None  # uncorrected; None for a change within the tolerance
-    detectable: float | None = None  # the smallest change that this sample finds four times in five
+    detectable: float | None = None  # the smallest change found four times in five; None if there is none
     broken: list[str] = []  # ids of items that were right and no longer are, the worst first
     mended: list[str] = []

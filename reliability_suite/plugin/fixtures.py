@@ -78,6 +78,7 @@ def gate(request: pytest.FixtureRequest, suite_run: Run, metrics: dict[str, Metr
         request.node.user_properties += (
             metrics[name].model_dump(include={"value", "low", "high", "n"}).items()
         )
+    request.node.user_properties.append(("status", outcome.status))
     return GateCheck(name, outcome, suite_run.evidence)
 
 

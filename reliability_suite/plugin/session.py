@@ -33,6 +33,7 @@ class GateSession:
         self._out: Path | None = None
         self._config_file: Path | None = None
         self._shares: list[Evidence] = []
+        self._gate_tests_failed = 0
         self._closing: tuple[Results, Path | None] | None = None
 
     def pytest_sessionstart(self) -> None:
@@ -114,6 +115,9 @@ class GateSession:
             report.unmeasured = True  # type: ignore[attr-defined]
         return report
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._gate_tests_failed += report.failed and dict(report.user_properties).get("status") == "fail"
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
         """Keep the cause out of pytest's list of errors, which would repeat it for every gate."""
@@ -143,22 +147,23 @@ class GateSession:
         if stopped and not (evidence.error or (evidence.metrics and session.testsfailed)):
             evidence.error = "pytest stopped before the run finished; finished traces are stored"
 
-        results, report = self._conclude(evidence, session), None
+        if not evidence.error:
+            evidence.other_failures = session.testsfailed - self._gate_tests_failed
+        results, report = self._conclude(evidence), None
         try:
             report = write_report(results, self._out)
         except StorageError as error:
             evidence.error = str(error)
-            results = self._conclude(evidence, session)
+            results = self._conclude(evidence)
         self._closing = results, report
         if exitstatus not in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
             session.exitstatus = results.exit_code
 
-    def _conclude(self, evidence: Evidence, session: pytest.Session) -> Results:
+    def _conclude(self, evidence: Evidence) -> Results:
         return conclude(
             evidence,
             self.run.settings.checklist,
             require_complete=self.run.require_complete,
-            other_failures=session.testsfailed,
         )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

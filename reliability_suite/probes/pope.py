@@ -53,7 +53,7 @@ def data_hashes(path: Path, questions: Sequence[PopeQuestion]) -> dict[str, str]
 
 class Pope(Probe):
     task = "short_answer"
-    sizes = {"smoke": 60, "ci": 600}
+    sizes = {"smoke": 120, "ci": 600}
     answer_format = FORMATS["yes_no"]
     specs: Mapping[str, MetricSpec] = {
         "yes_bias": MetricSpec(

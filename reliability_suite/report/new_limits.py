@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from reliability_suite.config import Settings, _merged, _read_layer, stored_settings
+from reliability_suite.config import stored_settings, with_gates_of
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Gate
 from reliability_suite.report import against_baseline, wording
@@ -15,14 +15,9 @@ AFTERWARDS = "by limits that were set after the run"
 
 def judged_again(run: Results, source: Path, config: Path) -> Results:
     """Only the config's [gates] are read, and laid over the run's."""
-    gates = _read_layer(config).get("gates")
-    if not gates:
-        raise SettingsError(f"{config} has no [gates], and nothing else can change without a new run")
     if run.verdict == "error":
         return run
-    stored = stored_settings(run.settings, str(source))
-    table = _merged(stored.model_dump(include={"gates"}), {"gates": gates})["gates"]
-    settings = Settings.model_validate(stored.model_dump() | {"gates": table})
+    settings = with_gates_of(config, stored_settings(run.settings, str(source)))
     try:
         checklist = settings.checklist
     except SettingsError as error:
@@ -41,10 +36,7 @@ def judged_again(run: Results, source: Path, config: Path) -> Results:
     evidence.selected = list(dict.fromkeys([*run.selected, *limited]))
     evidence.settings = run.settings | settings.model_dump(mode="json", include={"gates"})
     results = conclude(evidence, checklist)
-    if results.verdict == "pass" and run.verdict == "fail" and not wording.gates_toned(run, "fail"):
-        # What failed was a test of the team's own, which no limit mends.
-        results.verdict, results.reason = run.verdict, run.reason
-    elif not results.error:
+    if not results.error:
         results.reason += f", {AFTERWARDS}"
     return results.model_copy(update={key: getattr(run, key) for key in ("command", "versions", "created")})
 

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from reliability_suite.errors import SettingsError
 from reliability_suite.validation import StrictModel, explain
@@ -41,6 +50,11 @@ class Decoding(StrictModel):
     @classmethod
     def _none_means_no_cut(cls, value: Any, info: Any) -> Any:
         return {"top_k": 0, "top_p": 1.0}[info.field_name] if value is None else value
+
+    @model_serializer(mode="wrap")
+    def _without_unset(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Read back, a null `top_k` would mean no cut."""
+        return {name: value for name, value in usual(self).items() if value is not None}
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)

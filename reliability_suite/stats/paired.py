@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from reliability_suite.stats.clusters import Columns, Sums, quotient
 
 _POWER = 0.8
+_ITERATIONS = 200
 _SWAPS_AT_ONCE = 2000
 _ENOUGH_HITS = 20  # by then the p-value is known well enough (Besag and Clifford's rule)
 _HITS_AT_ALPHA = 10  # expected, which sets the most swaps
@@ -22,6 +23,9 @@ class PairedTest:
         clusters = list(dict.fromkeys([*before.clusters, *after.clusters]))
         old, new = before.by(clusters), after.by(clusters)
         self._step, self._observed = after.step, abs(float(after.value(new.sum(0)) - after.value(old.sum(0))))
+        self._clusters = max(
+            1, int((old.any(1) | new.any(1)).sum()) if after.value is quotient else len(clusters)
+        )
         self._ways = [_Swaps(old, new, after.value)]
         if after.value is quotient and (totals := (old[:, 1].sum(), new[:, 1].sum()))[0] != totals[1]:
             # Swapping evens out two denominators, which hides the smaller one's noise. This way keeps it.
@@ -31,14 +35,23 @@ class PairedTest:
         """The one-sided chance of a change of this size, resolved finely enough to compare with `alpha`."""
         return max(way.p(size, alpha) for way in self._ways)
 
-    def detectable(self, alpha: float) -> float:
-        """The change that would be significant four times in five, on top of the present disagreement."""
+    def detectable(self, alpha: float) -> float | None:
+        """The change that would be significant four times in five, on top of the present disagreement.
+
+        None if the clusters are too few for any.
+        """
+        step, shared = self._step, max(0.0, 1 / self._clusters - self._step)
+        significant, likely = ndtri(1 - alpha), ndtri(_POWER)
+        if significant**2 * shared >= 1 or 0.5**self._clusters > alpha:
+            return None
         variance = max(float(np.mean(np.nan_to_num(next(way.changes())) ** 2)) for way in self._ways)
-        # Each item that a change breaks adds variance, so identical runs cannot detect just anything.
-        noise = max(0.0, variance - self._observed * self._step)
-        reach = float(ndtri(1 - alpha) + ndtri(_POWER)) ** 2
-        half = reach * self._step / 2
-        return half + math.sqrt(half**2 + reach * noise)
+        noise = max(0.0, variance - self._observed * step - self._observed**2 * shared)
+        # A change adds variance of its own, so identical runs cannot detect just anything.
+        size = step
+        for _ in range(_ITERATIONS):
+            spread = noise + size * step
+            size = significant * math.sqrt(spread + size**2 * shared) + likely * math.sqrt(spread)
+        return float(size)
 
 
 class _Swaps:

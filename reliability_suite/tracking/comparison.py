@@ -93,17 +93,19 @@ def change(pair: Pair, gate: Gate | None, alpha: float) -> Change:
     """`alpha` is this metric's share."""
     name, old, new = pair.name, pair.before.metrics[pair.name], pair.after.metrics[pair.name]
     assert old.value is not None and new.value is not None
-    scale = 1 if new.unit in ("rate", "difference") else max(1, abs(old.value))
+    bounded = new.unit in ("rate", "difference")
+    scale = 1 if bounded else max(1, abs(old.value))
     worse, tolerance = (direction(gate, new), gate.tolerance) if gate else (None, DEFAULT_TOLERANCE * scale)
     sides = 2 if worse in (None, "either way") else 1
     test = PairedTest(pair.before.sums[name], pair.after.sums[name])
+    detectable = test.detectable(alpha / sides)
     found = Change(
         before=old.value,
         after=new.value,
         n=new.n,
         worse=worse,
         tolerance=tolerance,
-        detectable=max(tolerance, test.detectable(alpha / sides)),
+        detectable=None if detectable is None or (bounded and detectable > 1) else max(tolerance, detectable),
     )
     worsening = badness(new.value, worse) - badness(old.value, worse)
     if abs(worsening) > tolerance + _ROUNDING:

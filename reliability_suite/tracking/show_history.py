@@ -8,7 +8,7 @@ from reliability_suite.report import charts
 from reliability_suite.report.files import write_files
 from reliability_suite.report.pages import render
 from reliability_suite.report.terminal import aligned
-from reliability_suite.report.wording import number, printable
+from reliability_suite.report.wording import first_of, number, printable
 from reliability_suite.tracking.history import History, Point, Series
 from reliability_suite.tracking.spreadsheet import as_csv
 
@@ -19,7 +19,7 @@ def headline(found: History) -> str:
     if not found.onsets:
         return f"No regression over {len(found.runs)} runs."
     first = found.onsets[0].step
-    names = ", ".join(onset.metric for onset in found.onsets if onset.step == first)
+    names = first_of([onset.metric for onset in found.onsets if onset.step == first], 4)
     return f"The first regression began at {_axis(found)} {first}: {names}."
 
 
@@ -68,7 +68,7 @@ def _axis(found: History) -> str:
 
 def _runs(found: History) -> list[list[str]]:
     return [
-        [_axis(found).title(), "Verdict", "Run", "Decoding changed"],
+        [_axis(found).title(), "Verdict", "Source", "Decoding changed"],
         *(
             [
                 str(one.step),

@@ -49,7 +49,12 @@ def test_results_hold_what_is_needed_to_repeat_a_run(project, run_suites, checkp
     assert results["model"].keys() >= {"checkpoint_hash", "device", "dtype"}
     chair = results["sections"]["chair"]
     assert (chair["decoding"]["steps"], chair["decoding"]["top_k"], len(chair["items"])) == (24, 50, 16)
-    assert chair["data_hashes"].keys() == {"instances_val2014.json", "captions_val2014.json", "object list"}
+    assert chair["data_hashes"].keys() == {
+        "instances_val2014.json",
+        "captions_val2014.json",
+        "object list",
+        "content",
+    }
     mentions = [(item, mention) for item in chair["items"] for mention in item["mentions"]]
     assert len(mentions) > 16
     for item, mention in mentions:
@@ -171,6 +176,23 @@ def test_a_teams_own_failing_test_fails_the_verdict(project, run_suites):
     )
     outcome = run_suites(suites=suite)
     assert (outcome.code, outcome.results["verdict"], outcome.gates("pass")) == (1, "fail", {"chair.recall"})
+
+
+def test_a_teams_failing_test_is_remembered_beside_a_failed_gate(project, run_suites, command):
+    project('"chair.recall" = { max = 0.1 }')
+    Path("test_own.py").write_text("def test_own():\n    assert False")
+    assert (
+        run_suites(
+            "test_own.py",
+            "--import-mode=importlib",
+            f"--rootdir={REPOSITORY}",
+            f"-c{REPOSITORY}/pyproject.toml",
+        ).results["other_failures"]
+        == 1
+    )
+    Path("lenient.toml").write_text('[gates]\n"chair.recall" = { min = 0.1 }')
+    again = command("report", "out", "--suite-config=lenient.toml", "--out=again")
+    assert (again.code, "1 of the other tests failed" in again.output) == (1, True)
 
 
 def test_the_demo_never_stands_in(project, run_suites):

@@ -70,7 +70,7 @@ def test_a_new_limit_on_what_was_not_measured_is_an_error(evidence, rebuild, nam
 
 def test_no_limit_mends_an_error_a_failed_test_or_an_early_stop(evidence, rebuild):
     looser = f'"{REGRESSED}" = {{ min = 0.1 }}'
-    written(evidence, "run", other_failures=1)
+    written(evidence.model_copy(update={"other_failures": 1}), "run")
     assert rebuild(looser).code == 1
     written(evidence, "run", require_complete=True)
     rebuild(looser).assert_error("--require-complete is set")

@@ -131,7 +131,7 @@ def test_a_baseline_is_one_file_whose_replies_are_scored_again(tmp_path, monkeyp
 def test_profiles_compare_on_their_shared_items(first, second):
     gate(eager(40), "base", profile=first)
     results = gate(eager(40), baseline="base", profile=second)
-    assert results.baseline.shared == {"pope.random": 60}
+    assert results.baseline.shared == {"pope.random": 120}
     assert all(one.before == one.after for one in results.baseline.changes.values())
 
 

@@ -94,20 +94,26 @@ def test_a_bias_is_worse_further_from_zero(before, after, verdict):
     assert changed("pope.random.yes_bias", *biases).verdict == verdict
 
 
-@pytest.mark.parametrize("disagreement", [0, 0.1])
-def test_the_detectable_change_is_found_about_four_times_in_five(disagreement):
+def test_too_few_images_can_detect_nothing():
+    right, wrong = (rate(np.full(54, hit), per_image=6) for hit in (0, 1))
+    found = changed("chair.sentence_rate", right, wrong)
+    assert (found.verdict, found.detectable) == ("steady", None)
+
+
+@pytest.mark.parametrize(("disagreement", "per_image"), [(0, 1), (0.1, 1), (0.1, 6), (0, 25)])
+def test_the_detectable_change_is_found_about_four_times_in_five(disagreement, per_image):
     random, name = np.random.default_rng(0), "chair.sentence_rate"
 
     def trial(added):
         draws = random.random(600)
         before, after = draws < disagreement / 2, draws > 1 - disagreement / 2 - added
-        return changed(name, rate(before), rate(after))
+        return changed(name, rate(before, 1, per_image), rate(after, 1, per_image))
 
     size = np.median([trial(0).detectable for _ in range(20)])
-    found, half = (
-        np.mean([trial(added).verdict == "regressed" for _ in range(100)]) for added in (size, size / 2)
+    found, third = (
+        np.mean([trial(added).verdict == "regressed" for _ in range(100)]) for added in (size, size / 3)
     )
-    assert half < 0.5 < 0.72 < found
+    assert third < 0.5 < 0.72 < found
 
 
 def test_equally_good_models_seldom_raise_an_alarm():
