@@ -45,7 +45,7 @@ def movement(change: Change, unit: Unit) -> str:
 
 def sensitivity(change: Change, unit: Unit) -> str:
     if change.detectable is None:
-        return "how small a change this sample detects is unknown"
+        return "this sample is too small to detect any change"
     return f"this sample detects a change of {detectable(change, unit)}"
 
 
