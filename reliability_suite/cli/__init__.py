@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reliability_suite.cli import checks, propositions, report, score, steer, sweep, trace, tracking
+from reliability_suite.cli import checks, generate, propositions, report, score, steer, sweep, trace, tracking
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.report.wording import printable
 
@@ -14,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(generate.generate)
 app.command()(trace.trace)
 app.command()(checks.check)
 app.command()(checks.parity)

@@ -1,5 +1,7 @@
 """Which device and precision a model runs in."""
 
+import os
+
 import torch
 
 from reliability_suite.errors import SettingsError
@@ -16,6 +18,25 @@ def with_device(options: ModelOptions) -> ModelOptions:
         raise SettingsError(f"device {name!r} is not available: torch sees {torch.cuda.device_count()} GPUs")
     dtype: DType = options.dtype or ("bfloat16" if kind == "cuda" else "float32")
     return options.model_copy(update={"device": name, "dtype": dtype})
+
+
+def usable_gpus(device: str | None) -> list[int]:
+    """Those that a device setting allows. torch counts only the GPUs in CUDA_VISIBLE_DEVICES."""
+    kind, _, index = str(with_device(ModelOptions(device=device)).device).partition(":")
+    if kind == "cpu":
+        return []
+    return [int(index)] if index else list(range(torch.cuda.device_count()))
+
+
+def make_current(gpu: int) -> None:
+    """From now on a plain "cuda" means this GPU, in a user's own code too."""
+    torch.cuda.set_device(gpu)
+
+
+def share_cores(processes: int) -> None:
+    """Each process would otherwise start a thread for every core."""
+    if processes > 1 and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, torch.get_num_threads() // processes))
 
 
 def where_it_lies(module: torch.nn.Module, options: ModelOptions) -> ModelOptions:

@@ -3,10 +3,10 @@
 import pytest
 
 from reliability_suite.plugin import options
-from reliability_suite.plugin.fixtures import SESSION, _named_model, _plans, gate, metrics, model, suite_run
+from reliability_suite.plugin.fixtures import SESSION, _named_model, gate, metrics, model, suite_run
 from reliability_suite.plugin.session import GateSession
 
-__all__ = ["_named_model", "_plans", "gate", "metrics", "model", "suite_run"]
+__all__ = ["_named_model", "gate", "metrics", "model", "suite_run"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,3 +17,4 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gates(*patterns): run the test once for each matching metric's gate")
     config.stash[SESSION] = session = GateSession(config)
     config.pluginmanager.register(session)
+    config.pluginmanager.register(session.controller)

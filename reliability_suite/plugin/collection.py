@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Any
 
 import pytest
 
@@ -32,6 +33,24 @@ def parametrize(
 def gate_name(item: pytest.Item) -> str | None:
     callspec = getattr(item, "callspec", None)
     return callspec.params.get("gate") if callspec and item.get_closest_marker("gates") else None
+
+
+def model_overrides(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
+    """The user's own `model` fixtures that a test can see. pytest has no public way to ask before it runs."""
+    visible = item.session._fixturemanager.getfixturedefs("model", item) or ()
+    return [one for one in visible if is_users_own(one)]
+
+
+def is_users_own(fixture: pytest.FixtureDef[Any]) -> bool:
+    return not fixture.func.__module__.startswith(str(__package__))
+
+
+def needs_named_model(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    passed_on = "metrics" in fixtures and "suite_run" in fixtures
+    return "_named_model" in fixtures or (
+        passed_on and all("model" in one.argnames for one in model_overrides(item))
+    )
 
 
 def has_nothing_to_check(item: pytest.Item) -> bool:

@@ -1,15 +1,12 @@
 """The fixtures that suite files use."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import pytest
 
 from reliability_suite.gates import Gate, Metric
-from reliability_suite.models import Model, open_model
+from reliability_suite.models import Model
 from reliability_suite.plugin.session import GateSession
-from reliability_suite.probes.base import Plan
 from reliability_suite.report import failure_message
 from reliability_suite.results import Evidence
 from reliability_suite.runs.run import Run
@@ -42,9 +39,7 @@ def suite_run(pytestconfig: pytest.Config) -> Run:
 
 @pytest.fixture(scope="session")
 def _named_model(suite_run: Run, pytestconfig: pytest.Config) -> Model:
-    settings = suite_run.settings.model
-    with _showing_progress(pytestconfig):
-        return open_model(settings.source, settings.options)
+    return pytestconfig.stash[SESSION].named_model()
 
 
 @pytest.fixture(scope="session")
@@ -54,19 +49,17 @@ def model(_named_model: Model) -> Model:
 
 
 @pytest.fixture(scope="session")
-def _plans(suite_run: Run) -> dict[str, Plan]:
-    return suite_run.plan()
-
-
-@pytest.fixture(scope="session")
-def metrics(
-    suite_run: Run, _plans: dict[str, Plan], model: Any, pytestconfig: pytest.Config
-) -> dict[str, Metric]:
+def metrics(suite_run: Run, request: pytest.FixtureRequest) -> dict[str, Metric]:
     """Every metric of the probes whose gates are selected, by name."""
-    # `_plans` comes before `model`, so that bad data costs no download and no load.
-    with _showing_progress(pytestconfig):
-        under_test = suite_run.adopt(model) if pytestconfig.stash[SESSION].model_overridden else model
-        return suite_run.measure(_plans, under_test).metrics
+    session = request.config.stash[SESSION]
+
+    # Asked for late: bad data then costs no load, and a worker without a GPU builds no model.
+    def under_test() -> Model:
+        supplied = request.getfixturevalue("model")
+        return suite_run.adopt(supplied) if session.model_overridden else supplied
+
+    session.measure(under_test)
+    return suite_run.evidence.metrics
 
 
 @pytest.fixture
@@ -80,8 +73,3 @@ def gate(request: pytest.FixtureRequest, suite_run: Run, metrics: dict[str, Metr
         )
     request.node.user_properties.append(("status", outcome.status))
     return GateCheck(name, outcome, suite_run.evidence)
-
-
-def _showing_progress(config: pytest.Config) -> AbstractContextManager[object]:
-    capture = config.pluginmanager.getplugin("capturemanager")
-    return capture.global_and_fixture_disabled() if capture else nullcontext()

@@ -1,6 +1,7 @@
 """The hooks of one pytest run, from reading the settings to the exit code."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,10 @@ import pytest
 from reliability_suite import demo
 from reliability_suite.config import load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
-from reliability_suite.plugin import collection, options, workers
+from reliability_suite.models import Model, open_model
+from reliability_suite.plugin import collection, options
+from reliability_suite.plugin.controller import Controller
+from reliability_suite.plugin.worker import KEY, Worker
 from reliability_suite.report import closing_lines, write_error, write_report
 from reliability_suite.results import Evidence, Results, check_spared
 from reliability_suite.runs.run import Run
@@ -26,13 +30,15 @@ class GateSession:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._worker_output: dict[str, Any] | None = getattr(config, "workeroutput", None)
-        self._reports = self._worker_output is None and not any(config.getoption(x, False) for x in _DRY_RUNS)
+        self._dry = any(config.getoption(name, False) for name in _DRY_RUNS)
+        self._reports = self._worker_output is None and not self._dry
         # A run that collects no gate and names no option is somebody's unit tests.
         self._gating = options.any_given(config)
         self.model_overridden = False
         self._out: Path | None = None
         self._config_file: Path | None = None
-        self._shares: list[Evidence] = []
+        self.controller = Controller(config)
+        self._worker: Worker | None = None
         self._gate_tests_failed = 0
         self._closing: tuple[Results, Path | None] | None = None
 
@@ -47,10 +53,29 @@ class GateSession:
                 require_complete=config.getoption("--require-complete"),
                 baseline=options.path(config, "--baseline"),
                 stop_early=config.getoption("maxfail") == 1,
-                one_of_many=self._worker_output is not None,
             )
         except ReliabilityError as error:
             raise self._usage_error(error) from None
+        if given := getattr(config, "workerinput", None):
+            self._worker = Worker(self.run, given)
+
+    def named_model(self) -> Model:
+        settings = self.run.settings.model
+        with self._showing_progress():
+            return (
+                self._worker.named_model() if self._worker else open_model(settings.source, settings.options)
+            )
+
+    def measure(self, model: Callable[[], Model]) -> None:
+        with self._showing_progress():
+            if self._worker:
+                self._worker.measure(model)
+            else:
+                self.run.measure(self.run.plan(), model())
+
+    def _showing_progress(self) -> AbstractContextManager[object]:
+        capture = self._config.pluginmanager.getplugin("capturemanager")
+        return capture.global_and_fixture_disabled() if capture else nullcontext()
 
     def _usage_error(self, error: ReliabilityError) -> pytest.UsageError:
         if self._out:
@@ -86,21 +111,30 @@ class GateSession:
         made = yield
         return list(filterfalse(collection.has_nothing_to_check, made)) if isinstance(made, list) else made
 
+    @pytest.hookimpl(tryfirst=True)  # before xdist deals the tests
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checklist = self.run.settings.checklist
         names = dict.fromkeys(map(collection.gate_name, session.items))
         self.run.evidence.selected = [name for name in names if name and checklist[name].limit]
         # Only now is it known whether a fixture of the user's supplies the model instead.
-        needed = any("_named_model" in getattr(item, "fixturenames", ()) for item in session.items)
-        if needed and self._worker_output is None:
+        if self._worker:
+            self._help_at_once(session)
+        elif any(map(collection.needs_named_model, session.items)):
             try:
                 self.run.settings.model.source  # noqa: B018
             except SettingsError as error:
                 raise self._usage_error(error) from None
 
+    def _help_at_once(self, session: pytest.Session) -> None:
+        """So that a worker helps even if it is dealt no gate, and its death fails no test."""
+        gates = [item for item in session.items if collection.gate_name(item) in self.run.evidence.selected]
+        if gates and not (self._dry or session.testsfailed or any(map(collection.model_overrides, gates))):
+            with suppress(Exception):  # the worker raises it again, in each gate's test
+                self.measure(self.named_model)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        if fixturedef.argname == "model" and not fixturedef.func.__module__.startswith(str(__package__)):
+        if fixturedef.argname == "model" and collection.is_users_own(fixturedef):
             self.model_overridden = True
 
     @pytest.hookimpl(wrapper=True)
@@ -127,18 +161,15 @@ class GateSession:
             else None
         )
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        if share := getattr(node, "workeroutput", {}).get(workers.OUTPUT_KEY):
-            self._gating = True
-            self._shares.append(Evidence.model_validate_json(share))
-
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if self._gating and self._worker_output is not None:
-            self._worker_output[workers.OUTPUT_KEY] = self.run.evidence.model_dump_json()
-        if not (self._gating and self._reports):
+            # The measurements themselves are on the workers' board.
+            measured = {"sections", "metrics", "baseline", "stopped"}
+            self._worker_output[KEY] = self.run.evidence.model_dump_json(exclude=measured)
+        shared = self.controller.evidence(self.run.evidence) if self._reports else None
+        if not ((self._gating or shared) and self._reports):
             return
-        evidence = workers.combined(self._shares) if self._shares else self.run.evidence
+        evidence = shared or self.run.evidence
         stopped = exitstatus not in (
             pytest.ExitCode.OK,
             pytest.ExitCode.TESTS_FAILED,

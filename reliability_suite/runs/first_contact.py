@@ -29,15 +29,10 @@ _BLIND = (
 class Greeter:
     """It looks at requests that the run needs anyway, so it costs nothing."""
 
-    def __init__(
-        self, model: Model, requests: Mapping[Probe, Sequence[Request]], *, always: bool = True
-    ) -> None:
-        """Unless `always`, it prints only in a process that decodes."""
-        self._model, self._always = model, always
+    def __init__(self, model: Model, requests: Mapping[Probe, Sequence[Request]]) -> None:
         first_of_kind = {type(probe): probe for probe in reversed(list(requests))}
         self._samples = {probe: _alike(requests[probe]) for probe in reversed(first_of_kind.values())}
         self.requests = [request for some in self._samples.values() for request in some]
-        self._reviewed = False
 
         self.record = FirstContact(
             family=model.family,
@@ -52,10 +47,9 @@ class Greeter:
                 self.record.image_size = image.size
 
     def introduce(self) -> None:
-        _show(["", *setup_lines(self.record)])
+        _show(setup_lines(self.record))
 
     def review(self, traces: Mapping[Request, Trace], *, show: bool = True) -> None:
-        self._reviewed = True
         for probe, requests in self._samples.items():
             self.record.replies += [
                 FirstReply(
@@ -68,13 +62,6 @@ class Greeter:
             self.record.warnings += _warnings(probe, {request: traces[request] for request in requests})
         if show:
             _show(reply_lines(self.record))
-
-    def finish(self, traces: Mapping[Request, Trace]) -> None:
-        """For a run that found every trace in the store."""
-        if not self._reviewed:
-            if self._always:
-                self.introduce()
-            self.review(traces, show=self._always)
 
 
 def _alike(requests: Sequence[Request]) -> list[Request]:

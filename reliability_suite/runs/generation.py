@@ -1,107 +1,145 @@
 """Getting a trace for every request: from the store where it has one, from the model otherwise."""
 
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tqdm import tqdm
+from filelock import BaseFileLock
 
+from reliability_suite.errors import StorageError
 from reliability_suite.models import Model, Request
 from reliability_suite.results import Counts
 from reliability_suite.runs.first_contact import Greeter
-from reliability_suite.runs.store import TraceStore, trace_key
+from reliability_suite.runs.lots import Backlog
+from reliability_suite.runs.progress import Progress, say
+from reliability_suite.runs.store import Ledger, TraceStore
+from reliability_suite.runs.team import Team
 from reliability_suite.sampling import Trace
 
-_BAR = "{desc} {percentage:3.0f}% |{bar:24}| {n}/{total} replies, {elapsed} gone, {remaining} left"
-_SECONDS_BETWEEN_LOG_LINES = 30
+_SECONDS_BETWEEN_TRIES = 0.2
 
-Lots = Callable[[Mapping[Request, Trace]], Iterable[Sequence[Request]]]
+# It sees the traces so far, and yields the requests to decode next. It may stop short of all.
+Stages = Callable[[Mapping[Request, Trace]], Iterable[Sequence[Request]]]
 
 
 def obtain(
-    model: Model,
-    requests: Sequence[Request],
-    store_folder: Path,
-    counts: Counts,
-    greeter: Greeter | None = None,
-    lots: Lots | None = None,
+    model: Model, requests: Sequence[Request], store_folder: Path, counts: Counts
 ) -> dict[Request, Trace]:
-    """`counts` is kept up to date, so that it is right even if this is interrupted.
+    with generation(model, requests, store_folder, counts) as work:
+        work.decode()
+        return work.traces()
 
-    `lots` sees the traces so far and yields the requests to decode next. It may stop short of all.
-    """
+
+@contextmanager
+def generation(
+    model: Model, requests: Sequence[Request], store_folder: Path, counts: Counts, team: Team | None = None
+) -> Iterator["Generation"]:
+    """`counts` is kept up to date, so that it is right even if this is interrupted."""
+    team = team or Team()
+    counts.items = len(requests)
     # Nothing can tell when a model without a fingerprint has changed, so its traces do not outlast the run.
     with nullcontext(store_folder) if model.fingerprint else TemporaryDirectory() as folder:
-        work = _Work(model, requests, TraceStore(Path(folder), model.fingerprint or "live"), counts)
-        if work.look_up():
-            with work.store.writing(on_wait=lambda: _say("\nWaiting for another process with this model")):
-                if missing := work.look_up():
-                    work.generate(missing, greeter, lots)
-    if greeter:
-        greeter.finish(work.traces)
-    return work.traces
+        store = TraceStore(Path(folder), model.fingerprint or "live", team.name)
+        yield Generation(model, Ledger(store, requests, counts), counts, team)
 
 
-class _Work:
-    def __init__(self, model: Model, requests: Sequence[Request], store: TraceStore, counts: Counts) -> None:
-        self.store = store
-        self.traces: dict[Request, Trace] = {}
-        self._model, self._counts = model, counts
-        self._keys = {request: trace_key(request) for request in requests}
-        counts.items, counts.requests = len(requests), len(self._keys)
+class Generation:
+    """One process's part. Any number may work on a store: an image is decoded by whoever holds its lock."""
 
-    def look_up(self) -> list[Request]:
-        """Take what the store has, and return the rest."""
-        found = self.store.find(set(self._keys.values()))
-        self.traces = {request: found[key] for request, key in self._keys.items() if key in found}
-        self._counts.reused = len(self.traces)
-        return [request for request in self._keys if request not in self.traces]
+    def __init__(self, model: Model, ledger: Ledger, counts: Counts, team: Team) -> None:
+        self._model, self._ledger, self._counts, self._team = model, ledger, counts, team
+        self._progress: Progress | None = None
 
-    def generate(self, missing: Sequence[Request], greeter: Greeter | None, lots: Lots | None) -> None:
-        counts = self._counts
-        if greeter:
+    def decode(self, greeter: Greeter | None = None, stages: Stages | None = None) -> None:
+        """Returns once the store has all that is needed, whoever decoded it."""
+        ledger, counts = self._ledger, self._counts
+        ledger.refresh(keep=self._team.size == 1)  # of a team, one process at most will score them
+        greets = self._team.greets()
+        if greets and (greeter or ledger.missing):
+            new = counts.requests - counts.reused
+            say(f"\n{counts.requests} requests: {counts.reused} stored, {new} to decode")
+        if greets and greeter:
             greeter.introduce()
-        _say(f"{counts.requests} requests: {counts.reused} stored, {len(missing)} to decode")
-        if greeter:
-            # With all else that is asked about those images, so that each is still encoded once.
-            images = {request.image for request in greeter.requests}
-            sum(self._batches(request for request in missing if request.image in images))
-            greeter.review(self.traces)
+        # With all else that is asked about those images, so that each is still encoded once.
+        images = {request.image for request in greeter.requests} if greeter else set()
+        first = [request for request in ledger.missing if request.image in images]
+        unfinished = bool(ledger.missing)
+        if greets and greeter:
+            self._complete(first, processes=1)
+            greeter.review(ledger.find(greeter.requests))
+        if unfinished:
+            self._decode_rest(images, greeter.record.image_tokens if greeter else None, stages)
+            self._complete(first, self._team.size)
+        if greeter and not greets:
+            greeter.review(ledger.find(greeter.requests), show=False)
 
-        rest = [request for request in missing if request not in self.traces]
-        interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES
-        # No smoothing: captions and short answers take turns, and only the overall rate predicts the rest.
-        with tqdm(
-            initial=len(missing) - len(rest),
-            total=len(missing),
-            desc="Decoding",
-            bar_format=_BAR,
-            mininterval=interval,
-            miniters=1,
-            smoothing=0,
-        ) as bar:
-            for lot in lots(self.traces) if lots else [rest]:
-                for size in self._batches([request for request in lot if request not in self.traces]):
-                    bar.update(size)
+    def traces(self) -> dict[Request, Trace]:
+        return self._ledger.collect()
 
-    def _batches(self, requests: Iterable[Request]) -> Iterator[int]:
-        """Decode and store, yielding the size of each batch."""
-        model = self._model.load()
+    def _decode_rest(
+        self, first_images: Container[object], image_tokens: int | None, stages: Stages | None
+    ) -> None:
+        ledger, counts = self._ledger, self._counts
+        self._progress = Progress(ledger.missing, counts.generated, image_tokens, self._team)
+        try:
+            if stages is None:
+                self._complete(
+                    [one for one in ledger.missing if one.image not in first_images], self._team.size
+                )
+                return
+            for stage in stages(ledger.traces):
+                self._complete(stage, self._team.size)
+                ledger.collect()
+        finally:
+            self._progress.close()
+            self._progress = None
+
+    def _complete(self, requests: Iterable[Request], processes: int) -> None:
+        ledger = self._ledger
+        backlog = Backlog(dict.fromkeys(one for one in requests if one in ledger.missing), processes)
+        if backlog:
+            ledger.store.create()
+        while backlog:
+            self._team.check()
+            with self._claimed(backlog) as lot:
+                if lot:
+                    self._decode_lot(lot, backlog)
+            if backlog and not lot:
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+
+    @contextmanager
+    def _claimed(self, backlog: Backlog) -> Iterator[list[Request]]:
+        held: dict[str, BaseFileLock] = {}
+        try:
+            lot = backlog.take(lambda image: self._ledger.store.claim(image, held))
+            self._catch_up(backlog)  # only now is it certain that no other process adds to these images
+            yield [request for request in lot if request in self._ledger.missing]
+        finally:
+            for lock in held.values():
+                lock.release()
+
+    def _decode_lot(self, lot: Sequence[Request], backlog: Backlog) -> None:
+        model, counts = self._model.load(), self._counts
         encodings, clock = model.image_encodings, time.perf_counter()
-        for batch in model.stream(requests):
-            self._counts.seconds += time.perf_counter() - clock
+        for batch in model.stream(lot):
+            seconds = time.perf_counter() - clock
             model.check_unchanged()
-            self.store.add({self._keys[request]: trace for request, trace in batch.items()})
-            self.traces |= batch
-            self._counts.generated += len(batch)
-            self._counts.image_encodings += model.image_encodings - encodings
+            counts.seconds += seconds
+            counts.image_encodings += model.image_encodings - encodings
             encodings = model.image_encodings
-            yield len(batch)
+            self._team.note(counts)
+            self._ledger.add(batch)
+            if self._progress:
+                self._progress.forecast.timed(batch, seconds)
+            self._catch_up(backlog)
+            if any(request in self._ledger.missing for request in batch):
+                raise StorageError(f"a trace of {model.name} was stored, but cannot be read back")
             clock = time.perf_counter()
 
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    def _catch_up(self, backlog: Backlog) -> None:
+        stored = self._ledger.refresh()
+        backlog.strike(stored)
+        if self._progress:
+            self._progress.advance(stored)

@@ -1,6 +1,7 @@
 """One run of a model through the dimensions that its selected gates need."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,16 +11,17 @@ from reliability_suite.adapters import Adapter
 from reliability_suite.config import Settings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate
-from reliability_suite.models import Model, ModelOptions, open_model
+from reliability_suite.models import Model, ModelOptions, Request, open_model
 from reliability_suite.probes.base import Analysis, Dimension, Plan, Probe, Sample
 from reliability_suite.probes.chair import Chair
 from reliability_suite.results import Evidence, ModelRecord
 from reliability_suite.runs.first_contact import Greeter
-from reliability_suite.runs.generation import obtain
+from reliability_suite.runs.generation import generation
 from reliability_suite.runs.measuring import THIS_RUN, Measuring
 from reliability_suite.runs.steered import steering_record
 from reliability_suite.runs.steps import training_step
-from reliability_suite.sampling import ResolvedDecoding
+from reliability_suite.runs.team import Team
+from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.tracking.pairing import nothing_shared, shared_ids
 from reliability_suite.tracking.replay import Replay, read_finished
 from reliability_suite.verdict import incomplete, nothing_measured, omissions, uncompared
@@ -44,14 +46,12 @@ class Run:
         require_complete: bool = False,
         baseline: Path | None = None,
         stop_early: bool = False,
-        one_of_many: bool = False,
     ) -> None:
-        """`one_of_many` is for a worker, which leaves the talking to the one that decodes."""
         if limit is not None and limit < 1:
             raise SettingsError(f"limit is {limit}; it must be at least 1")
         self.settings = settings
         self.require_complete = require_complete
-        self._limit, self._stop_early, self._one_of_many = limit, stop_early, one_of_many
+        self._limit, self._stop_early = limit, stop_early
         self._baseline = (
             Replay(str(baseline), read_finished(baseline), settings.dimensions) if baseline else None
         )
@@ -77,8 +77,8 @@ class Run:
             name: gate for name, gate in self.settings.checklist.items() if name in self.evidence.selected
         }
 
-    def plan(self) -> dict[str, Plan]:
-        """Read and check the data, and try the judge. That needs no model."""
+    def plan(self, *, analyses: bool = True) -> dict[str, Plan]:
+        """Read and check the data, and for `analyses` try the judge. That needs no model."""
         selected = self.evidence.selected
         sample = Sample(self.settings.seed, self._limit, selected)
         plans = {
@@ -92,7 +92,7 @@ class Run:
         if self._baseline and plans:
             self._check_comparable(self._baseline, plans)
         for one in self._dimensions:
-            if isinstance(one, Analysis):
+            if analyses and isinstance(one, Analysis):
                 one.prepare(sample, [plans[source.name] for source in one.sources])
         return plans
 
@@ -134,6 +134,15 @@ class Run:
         return open_model(supplied, options)
 
     def measure(self, plans: Mapping[str, Plan], model: Model, *, greet: bool = True) -> Evidence:
+        with self.decoded(plans, model, Team(), greet=greet) as score:
+            score()
+        return self.evidence
+
+    @contextmanager
+    def decoded(
+        self, plans: Mapping[str, Plan], model: Model, team: Team, *, greet: bool = True
+    ) -> Iterator[Callable[[], None]]:
+        """Do this process's part of the decoding. Gives the call that scores the whole team's traces."""
         evidence = self.evidence
         if evidence.demo and not demo.is_demo(model.name):
             raise SettingsError(f"{model.name} would be scored on the demo's data; name yours with --data")
@@ -145,11 +154,15 @@ class Run:
         evidence.model = model_record(model)
 
         everything = [request for some in requests.values() for request in some]
-        greeter = Greeter(model, requests, always=not self._one_of_many) if everything and greet else None
+        greeter = Greeter(model, requests) if everything and greet else None
         evidence.first_contact = greeter.record if greeter else None
         measuring = Measuring(evidence, self._dimensions, plans, requests, skips, self._gates, self._baseline)
-        lots = measuring.until_settled if self._stop_early else None
-        traces = obtain(model, everything, self.settings.store, evidence.counts, greeter, lots)
+        with generation(model, everything, self.settings.store, evidence.counts, team) as work:
+            work.decode(greeter, measuring.until_settled if self._stop_early else None)
+            yield lambda: self._score(measuring, work.traces(), model)
+
+    def _score(self, measuring: Measuring, traces: Mapping[Request, Trace], model: Model) -> None:
+        evidence = self.evidence
         if not evidence.stopped:
             measuring.whole(traces)
         # Looks at part of the sample come in order of cost.
@@ -159,11 +172,10 @@ class Run:
         if model.steering:
             replies = {
                 probe: evidence.sections[probe.name].items
-                for probe in probes
+                for probe in measuring.requests
                 if probe.name in evidence.sections
             }
             evidence.steering = steering_record(model.steering, replies)
-        return evidence
 
     def decoding(self, probe: Probe, model: Model) -> ResolvedDecoding:
         try:

@@ -1,20 +1,75 @@
-"""The trace store: a journal per model."""
+"""The trace store: a journal per model, and one run's view of it."""
 
+from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+from reliability_suite.errors import StorageError
 from reliability_suite.hashing import hash_values
-from reliability_suite.journal import Journal
+from reliability_suite.journal import Bookmarks, Journal
 from reliability_suite.models import Request
-from reliability_suite.sampling import SAMPLER_VERSION, Trace
+from reliability_suite.results import Counts
+from reliability_suite.sampling import SAMPLER_VERSION, ResolvedDecoding, Trace
 
 
 def trace_key(request: Request) -> str:
     """Together with the model's fingerprint, everything that could change a trace."""
-    decoding = request.decoding.model_dump(exclude_defaults=True)
     detail = request.watch, request.attention, request.answers
-    return hash_values(SAMPLER_VERSION, request.image.digest, request.prompt, decoding, detail)
+    return hash_values(SAMPLER_VERSION, request.image.digest, request.prompt, _set(request.decoding), detail)
+
+
+@cache
+def _set(decoding: ResolvedDecoding) -> dict[str, Any]:
+    return decoding.model_dump(exclude_defaults=True)
 
 
 class TraceStore(Journal[Trace]):
-    def __init__(self, root: Path, fingerprint: str) -> None:
-        super().__init__(root, fingerprint, Trace)
+    def __init__(self, root: Path, fingerprint: str, author: str | None = None) -> None:
+        super().__init__(root, fingerprint, Trace, author)
+
+
+class Ledger:
+    """Which of a run's requests are stored. New traces stay on disk until `collect`."""
+
+    def __init__(self, store: TraceStore, requests: Iterable[Request], counts: Counts) -> None:
+        self.store = store
+        self._counts = counts
+        self._requests = {trace_key(request): request for request in dict.fromkeys(requests)}
+        self.missing = {request: key for key, request in self._requests.items()}
+        self.traces: dict[Request, Trace] = {}
+        self._seen: Bookmarks = {}
+        self._collected: Bookmarks = {}
+        counts.requests, counts.generated, counts.reused = len(self._requests), 0, 0
+
+    def refresh(self, *, keep: bool = False) -> list[Request]:
+        """The requests that any process has stored since the last call. `keep` saves reading them twice."""
+        keep = keep and self._seen == self._collected
+        arrived = []
+        for key, trace, own in self.store.read(self._requests, self._seen):
+            request = self._requests[key]
+            if self.missing.pop(request, None):
+                arrived.append(request)
+                self._counts.generated += own
+                self._counts.reused += not own
+                if keep:
+                    self.traces[request] = trace
+        if keep:
+            self._collected = dict(self._seen)
+        return arrived
+
+    def add(self, batch: Mapping[Request, Trace]) -> None:
+        self.store.add({self.missing[request]: trace for request, trace in batch.items()})
+
+    def find(self, requests: Iterable[Request]) -> dict[Request, Trace]:
+        keys = {request: trace_key(request) for request in requests}
+        found = self.store.find(set(keys.values()))
+        return {request: found[key] for request, key in keys.items()}
+
+    def collect(self) -> dict[Request, Trace]:
+        """Bring `traces` up to date."""
+        for key, trace, _ in self.store.read(self._requests, self._collected):
+            self.traces.setdefault(self._requests[key], trace)
+        if len(self.traces) < len(self._requests) - len(self.missing):
+            raise StorageError("traces were removed from the store during the run")
+        return self.traces
