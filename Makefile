@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint demo-model
+.PHONY: demo test lint demo-model faults
 
 demo: $(INSTALLED)
 	$(BIN)/pytest suites/
@@ -18,6 +18,10 @@ lint: $(INSTALLED)
 
 demo-model: $(INSTALLED)
 	$(BIN)/python -m fixtures.training
+
+faults: $(INSTALLED)
+	$(BIN)/python -m fixtures.faults.matrix
+	$(BIN)/python -m fixtures.faults.history
 
 # Development pins torch; pyproject.toml leaves users a range.
 $(INSTALLED): pyproject.toml
