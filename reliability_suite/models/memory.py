@@ -1,0 +1,51 @@
+"""How many tokens a device can take at once, and telling when it has run out."""
+
+import gc
+
+import torch
+
+from reliability_suite.models.decoder import DecoderConfig
+from reliability_suite.sampling import ResolvedDecoding
+
+# Tokens in one pass at which matrix multiplication is at full speed. More would only lose more to a kill.
+_SATURATING = {"cpu": 2048, "cuda": 16384}
+_LEAST_WORK = 1e9  # multiplications in a pass; under it, Python's own time shows
+_GPU_SHARE = 0.6  # of its free memory
+_CPU_BYTES = 4 * 2**30
+
+
+def token_budget(
+    config: DecoderConfig, decoding: ResolvedDecoding, longest: int, device: torch.device, dtype: torch.dtype
+) -> float:
+    """For a batch's prompts and replies together, when a row has up to `longest` tokens."""
+    weights = (
+        config.num_hidden_layers
+        * config.hidden_size
+        * (4 * config.hidden_size + 3 * config.intermediate_size)
+    )
+    wanted = max(_SATURATING[device.type], _LEAST_WORK / weights)
+    numbers = 8 * config.hidden_size + 3 * config.intermediate_size  # that a token holds at once
+    if decoding.prefix_cache:
+        wanted *= longest / decoding.length  # a step computes the reply alone
+        numbers += 4 * config.num_hidden_layers * config.num_key_value_heads * config.head_size  # and a copy
+    room = _CPU_BYTES if device.type == "cpu" else _GPU_SHARE * _free(device)
+    return min(wanted, room / (numbers * dtype.itemsize))
+
+
+def _free(device: torch.device) -> int:
+    held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + held
+
+
+def ran_out(error: BaseException | None) -> bool:
+    """Whether this error, or one that it was raised from, is for want of memory."""
+    if error is None:
+        return False
+    on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError) or ran_out(error.__cause__)
+
+
+def release() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
