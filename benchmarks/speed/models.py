@@ -15,7 +15,7 @@ from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.vision.siglip import SiglipSizes
 
 _LAYOUTS = Path(__file__).parents[2] / "tests" / "conformance"
-# Sharp attention makes replies depend on the image and the position, and a peaked head keeps them from near ties.
+# Sharp attention makes replies depend on image and position, and a peaked head keeps them from near ties.
 _GAINS = {"q_proj": 3, "lm_head": 4}
 _ON_DREAM = {"mrope_section": [16, 24, 24], "rope_theta": 1e6}
 
