@@ -17,6 +17,10 @@ class ModelError(ReliabilityError):
     """A checkpoint cannot be loaded or decoded."""
 
 
+class OutOfMemoryError(ModelError):
+    """The device has too little memory."""
+
+
 class JudgeError(ReliabilityError):
     """The judge of language errors cannot be reached, or cannot be trusted."""
 

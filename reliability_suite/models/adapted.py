@@ -52,7 +52,7 @@ class _Adapted(Model, Generic[Kind]):
     needs: tuple[str, ...]
     usual = Decoding()
 
-    def __init__(self, adapter: Kind, name: str, batch_size: int) -> None:
+    def __init__(self, adapter: Kind, name: str, batch_size: int | None) -> None:
         super().__init__(name, ModelOptions(batch_size=batch_size))
         self.adapter = adapter
         for need in ("end_ids", "decode", *self.needs):
@@ -155,7 +155,7 @@ class AdaptedLoop(_Adapted[LoopAdapter]):
         return traces
 
 
-def adapted(adapter: object, name: str, batch_size: int) -> Model | None:
+def adapted(adapter: object, name: str, batch_size: int | None) -> Model | None:
     kinds: dict[type, type[_Adapted[Any]]] = {MaskedAdapter: AdaptedMasked, LoopAdapter: AdaptedLoop}
     kind = next((kinds[base] for base in type(adapter).__mro__ if base in kinds), None)
     return kind(adapter, name, batch_size) if kind else None

@@ -1,20 +1,23 @@
 """What every model offers, whatever its family."""
 
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from PIL import Image
 
 from reliability_suite.data.images import ImageFile
-from reliability_suite.errors import DataError, ModelError, ReliabilityError, SettingsError
+from reliability_suite.errors import DataError, ModelError, OutOfMemoryError, ReliabilityError, SettingsError
 from reliability_suite.hashing import hash_values
-from reliability_suite.models.batching import ImageInMemory, NoisyImage, Request, pixel_digest, rounds
+from reliability_suite.models.batching import ImageInMemory, Loaded, NoisyImage, Request, read_ahead, rounds
 from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.sizing import BatchSizer
 from reliability_suite.sampling import Decoding, Defaults, Kind, ResolvedDecoding, Task, Trace
 from reliability_suite.sampling.leanings import with_leanings
 from reliability_suite.scoring.answer_formats import spellings
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
     from reliability_suite.models.steering import Steering
 
 ImageLike = str | os.PathLike[str] | Image.Image
+
+_IMAGES_AT_ONCE = 32
 
 
 class Row(NamedTuple):
@@ -48,6 +53,7 @@ class Model(ABC):
     family: str
     defaults: Defaults
     kind: Kind = "masked"
+    usual_batch_size = 8  # the most rows, unless the options say
     steering: "Steering | None" = None
 
     def __init__(self, name: str, options: ModelOptions) -> None:
@@ -55,6 +61,7 @@ class Model(ABC):
         self.options = options
         self.image_encodings = 0
         self._loaded = False
+        self._sizer = BatchSizer()
 
     @abstractmethod
     def token_text(self, token_id: int) -> str:
@@ -118,6 +125,13 @@ class Model(ABC):
             if self.token_text(token).strip() == form
         }
 
+    def _length(self, image: Image.Image, request: Request) -> int:
+        """A request's tokens, for a model that batches by them. Otherwise requests stay in their order."""
+        return 1
+
+    def _token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
+        return math.inf
+
     def check_attention(self, layers: Sequence[int], decoding: ResolvedDecoding) -> None:
         """Raise unless attention on the image can be recorded at these layers."""
         raise SettingsError(f"the attention analysis needs a masked family, and {self.name} is {self.family}")
@@ -180,17 +194,51 @@ class Model(ABC):
 
     def stream(self, requests: Iterable[Request]) -> Iterator[dict[Request, Trace]]:
         """Yield each batch as it finishes. A distinct request is decoded once, and an image encoded once."""
-        for batches in rounds(requests, self.options.batch_size):
+        most_rows = self.options.batch_size or self.usual_batch_size
+        for asked, images in read_ahead(
+            rounds(requests, self.options.batch_size or min(most_rows, _IMAGES_AT_ONCE))
+        ):
             self.load()
-            encoded: dict[str, tuple[Any, str]] = {}
-            for batch in batches:
-                first, words = batch[0], self.spelling(batch[0].answers)
-                with self._running():
-                    rows = [self._row(request, encoded) for request in batch]
-                    traces = self._decoded(rows, first.decoding, [*words] or first.watch, first.attention)
-                if words:
-                    traces = [with_leanings(trace, words) for trace in traces]
-                yield dict(zip(batch, traces, strict=True))
+            by_kind, encoded = defaultdict(list), dict[str, Any]()
+            for request in asked:
+                with self.taking(request.image):
+                    length = self._length(images[request.image.digest].pixels, request)
+                by_kind[request.kind].append((length, request))
+            for alike in by_kind.values():
+                lengths, queue = zip(*sorted(alike, key=lambda one: -one[0]), strict=True)
+                yield from self._batches(queue, lengths, most_rows, partial(self._row, images, encoded))
+
+    def _batches(
+        self, queue: Sequence[Request], lengths: Sequence[int], most_rows: int, row: Callable[[Request], Row]
+    ) -> Iterator[dict[Request, Trace]]:
+        """Requests of one kind, the longest first."""
+        first, words = queue[0], self.spelling(queue[0].answers)
+        budget = math.inf if self.options.batch_size else self._token_budget(first.decoding, lengths[0])
+        while queue:
+            count = self._sizer.count(first.kind, lengths, most_rows, budget)
+            if traces := self._attempt(queue[:count], row, [*words] or first.watch):
+                finished = [with_leanings(trace, words) for trace in traces] if words else traces
+                yield dict(zip(queue[:count], finished, strict=True))
+                queue, lengths = queue[count:], lengths[count:]
+            else:
+                from reliability_suite.models.memory import release
+
+                self._sizer.halve(first.kind, lengths[:count])
+                release()
+
+    def _attempt(
+        self, batch: Sequence[Request], row: Callable[[Request], Row], watch: Sequence[int]
+    ) -> list[Trace]:
+        """Empty if the batch is too large for the memory."""
+        try:
+            with self._running():
+                return self._decoded(list(map(row, batch)), batch[0].decoding, watch, batch[0].attention)
+        except OutOfMemoryError as error:
+            if len(batch) > 1:
+                return []
+            raise OutOfMemoryError(
+                f"{error}, even for a single request; free some, or use a smaller dtype, image or length"
+            ) from None
 
     def decode_batch(
         self,
@@ -220,16 +268,14 @@ class Model(ABC):
         except ModelError as error:
             raise ModelError(f"{self.name} cannot be decoded: {error}") from error
 
-    def _row(self, request: Request, encoded: dict[str, tuple[Any, str]]) -> Row:
+    def _row(self, images: Mapping[str, Loaded], encoded: dict[str, Any], request: Request) -> Row:
         image = request.image
+        pixels, digest = images[image.digest]
         if image.digest not in encoded:
-            pixels = image.load()
             with self.taking(image):
-                encoded[image.digest] = self._encode(pixels), pixel_digest(pixels)
-        features, digest = encoded[image.digest]
-        return Row(
-            features, request.prompt, int(hash_values(request.decoding.seed, digest, request.prompt), 16)
-        )
+                encoded[image.digest] = self._encode(pixels)
+        seed = int(hash_values(request.decoding.seed, digest, request.prompt), 16)
+        return Row(encoded[image.digest], request.prompt, seed)
 
     @contextmanager
     def taking(self, image: ImageFile | ImageInMemory | NoisyImage) -> Iterator[None]:
@@ -244,17 +290,18 @@ class Model(ABC):
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        import torch
-
         from reliability_suite.models.borrowing import borrowed
+        from reliability_suite.models.memory import ran_out
 
         try:
             with borrowed(self._modules()):
                 yield
-        except torch.OutOfMemoryError:
-            raise ModelError(
-                f"{self.name} ran out of memory on {self.options.device} "
-                f"(model.batch_size is {self.options.batch_size}, dtype is {self.options.dtype})"
+        except Exception as error:
+            if not ran_out(error):
+                raise
+            options = self.options
+            raise OutOfMemoryError(
+                f"{self.name} ran out of memory on {options.device} in {options.dtype}"
             ) from None
 
 

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Self
+from itertools import chain, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -71,8 +73,8 @@ class Request:
         return self.decoding, self.watch, self.attention, self.answers
 
 
-def rounds(requests: Iterable[Request], batch_size: int) -> Iterator[list[list[Request]]]:
-    """Batch the distinct requests. A round holds all the batches that use up to `batch_size` images."""
+def rounds(requests: Iterable[Request], images: int) -> Iterator[list[Request]]:
+    """The distinct requests, so many images at a time."""
     by_image = defaultdict(list)
     for request in dict.fromkeys(requests):
         by_image[request.image].append(request)
@@ -83,9 +85,24 @@ def rounds(requests: Iterable[Request], batch_size: int) -> Iterator[list[list[R
         by_kinds[frozenset(request.kind for request in group)].append(group)
     groups = [group for alike in by_kinds.values() for group in alike]
 
-    for first in range(0, len(groups), batch_size):
-        by_kind = defaultdict(list)
-        for group in groups[first : first + batch_size]:
-            for request in group:
-                by_kind[request.kind].append(request)
-        yield [same[i : i + batch_size] for same in by_kind.values() for i in range(0, len(same), batch_size)]
+    for first in range(0, len(groups), images):
+        yield [request for group in groups[first : first + images] for request in group]
+
+
+class Loaded(NamedTuple):
+    pixels: Image.Image
+    digest: str  # of the pixels
+
+
+def read_ahead(every: Iterable[list[Request]]) -> Iterator[tuple[list[Request], dict[str, Loaded]]]:
+    """Each round with its images, by their hashes. The next round's are read while this one is decoded."""
+
+    def read(requests: list[Request]) -> tuple[list[Request], dict[str, Loaded]]:
+        pixels = {image.digest: image.load() for image in dict.fromkeys(one.image for one in requests)}
+        return requests, {digest: Loaded(one, pixel_digest(one)) for digest, one in pixels.items()}
+
+    with ThreadPoolExecutor(1) as reader:
+        started = (reader.submit(read, requests) for requests in every)
+        for current, _ in pairwise(chain(started, [None])):
+            assert current
+            yield current.result()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from reliability_suite.hashing import hash_values
 from reliability_suite.models.base import Model, Row
-from reliability_suite.models.batching import with_noise
+from reliability_suite.models.batching import Request, with_noise
 from reliability_suite.models.masked import ImageTokens, MaskedModel
 from reliability_suite.models.prompt_batch import PromptBatch
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
@@ -96,6 +96,7 @@ class _ContrastedModel(Model):
         super().__init__(plain.name, plain.options)
         self._plain, self._position = plain, position
         self.family, self.defaults = plain.family, plain.defaults
+        self.usual_batch_size = plain.usual_batch_size
 
     @property
     def fingerprint(self) -> str | None:
@@ -110,6 +111,12 @@ class _ContrastedModel(Model):
 
     def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
         return self._plain._unhonoured(decoding, resolved)
+
+    def _length(self, image: Image.Image, request: Request) -> int:
+        return self._plain._length(image, request)
+
+    def _token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
+        return self._plain._token_budget(decoding, longest)
 
     def _load(self) -> None:
         self._plain.load()

@@ -10,6 +10,8 @@ from torch.nn import functional
 
 KeysAndValues = tuple[Tensor, Tensor]  # each [B, key heads, N, head_size]
 
+_TILE, _TILE_STEP = 2**18, 128  # numbers in a tile of the feed-forward layer, and channels
+
 
 class DecoderConfig(BaseModel):
     """Named as in config.json. A value that the code below would not honour is refused."""
@@ -83,7 +85,25 @@ class GatedMLP(nn.Module):
         self.down_proj = nn.Linear(inner_size, size, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
+        width = max(_TILE * x.shape[-1] // x.numel(), x.shape[-1] // 4, _TILE_STEP) // _TILE_STEP * _TILE_STEP
+        # In half precision, each tile's sum would be rounded.
+        suits = (
+            x.is_cpu
+            and x.dtype == torch.float32
+            and self.up_proj.bias is None
+            and not torch.is_grad_enabled()
+        )
+        if suits and 2 * width <= self.up_proj.out_features:
+            return self._in_tiles(x.flatten(0, -2), width).view(x.shape)
         return self.down_proj(functional.silu(self.gate_proj(x)) * self.up_proj(x))
+
+    def _in_tiles(self, x: Tensor, width: int) -> Tensor:
+        """So many inner channels at a time, which then stay in the processor's cache."""
+        result = torch.zeros_like(x)
+        weights = self.gate_proj.weight, self.up_proj.weight, self.down_proj.weight.T
+        for gate, up, down in zip(*(one.split(width) for one in weights), strict=True):
+            result.addmm_(functional.silu(x @ gate.T, inplace=True).mul_(x @ up.T), down)
+        return result
 
 
 class Attention(nn.Module):
@@ -98,21 +118,30 @@ class Attention(nn.Module):
         self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
 
     def forward(
-        self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None, past: KeysAndValues | None
+        self,
+        x: Tensor,
+        cos: Tensor,
+        sin: Tensor,
+        visible: Tensor | None,
+        past: KeysAndValues | None,
+        *,
+        wanted: slice,
     ) -> tuple[Tensor, KeysAndValues]:
         query, key, value = (
-            projection(x).unflatten(-1, (-1, self.head_size)).transpose(1, 2)  # [B, heads, N, head_size]
-            for projection in (self.q_proj, self.k_proj, self.v_proj)
+            projection(some).unflatten(-1, (-1, self.head_size)).transpose(1, 2)  # [B, heads, N, head_size]
+            for projection, some in ((self.q_proj, x[:, wanted]), (self.k_proj, x), (self.v_proj, x))
         )
-        query, key = rotate(query, cos, sin), rotate(key, cos, sin)
+        query, key = rotate(query, cos[:, :, wanted], sin[:, :, wanted]), rotate(key, cos, sin)
         own = key, value
         if past is not None:
-            key, value = torch.cat([past[0], key], dim=2), torch.cat([past[1], value], dim=2)
-        if self.group_size > 1:
-            # Not enable_gqa: together with a mask it can force CUDA onto the unfused kernel.
-            key, value = (part.repeat_interleave(self.group_size, dim=1) for part in (key, value))
-        mixed = functional.scaled_dot_product_attention(query, key, value, attn_mask=visible)
-        return self.o_proj(mixed.transpose(1, 2).flatten(2)), own
+            for cached, new in zip(past, own, strict=True):
+                cached[:, :, -x.shape[1] :] = new
+            key, value = past
+        # Heads that share keys are laid end to end, so no key is copied. enable_gqa, together with a mask,
+        # can force CUDA onto the unfused kernel.
+        grouped = query.reshape(len(x), key.shape[1], -1, self.head_size)
+        mixed = functional.scaled_dot_product_attention(grouped, key, value, attn_mask=visible)
+        return self.o_proj(mixed.reshape(query.shape).transpose(1, 2).flatten(2)), own
 
 
 class Layer(nn.Module):
@@ -124,10 +153,16 @@ class Layer(nn.Module):
         self.mlp = GatedMLP(config.hidden_size, config.intermediate_size)
 
     def forward(
-        self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None, past: KeysAndValues | None
+        self,
+        x: Tensor,
+        cos: Tensor,
+        sin: Tensor,
+        visible: Tensor | None,
+        past: KeysAndValues | None,
+        wanted: slice,
     ) -> tuple[Tensor, KeysAndValues]:
-        mixed, own = self.self_attn(self.input_layernorm(x), cos, sin, visible, past)
-        x = x + mixed
+        mixed, own = self.self_attn(self.input_layernorm(x), cos, sin, visible, past, wanted=wanted)
+        x = x[:, wanted] + mixed
         return x + self.mlp(self.post_attention_layernorm(x)), own
 
 
@@ -146,11 +181,12 @@ class Decoder(nn.Module):
         visible: Tensor | None = None,
         past: Sequence[KeysAndValues] | None = None,
         keep: list[KeysAndValues] | None = None,
+        last: int | None = None,
     ) -> Tensor:
-        """Final states for embeddings [B, N, H] at positions [B, N, 3].
+        """Final states for embeddings [B, N, H] at positions [B, N, 3], or for only the `last` of them.
 
-        They also attend to each layer's `past`, and `visible` [B, past + N] hides padding. Each layer's own
-        keys and values are added to `keep`.
+        They also attend to each layer's `past`, whose final N columns are room for their own keys and values.
+        `visible` [B, keys] hides padding. Each layer's own keys and values are added to `keep`.
         """
         angles = self._angles(positions)[:, None]
         precision = torch.float32 if self.config.rope_full_precision else embeddings.dtype
@@ -158,7 +194,8 @@ class Decoder(nn.Module):
         mask = None if visible is None else visible[:, None, None, :]
         x = embeddings
         for index, layer in enumerate(self.layers):
-            x, own = layer(x, cos, sin, mask, past[index] if past else None)
+            wanted = slice(-last, None) if last and index == len(self.layers) - 1 else slice(None)
+            x, own = layer(x, cos, sin, mask, past[index] if past else None, wanted)
             if keep is not None:
                 keep.append(own)
         return self.norm(x)

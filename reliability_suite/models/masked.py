@@ -27,6 +27,7 @@ from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import Decoder, DecoderConfig
 from reliability_suite.models.heads import HeadReadings, SteeredBatch, read_heads
+from reliability_suite.models.memory import token_budget
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.prompt_batch import Prompt, PromptBatch
 from reliability_suite.models.steering import Steering
@@ -38,6 +39,7 @@ from reliability_suite.validation import explain
 
 IMAGE = -200  # the image's place among a prompt's ids, as LLaVA's code marks it
 
+_PROMPTS_REMEMBERED = 4096
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")
 
 
@@ -57,6 +59,7 @@ class MaskedNetwork(nn.Module):
 
 class MaskedModel(StoredModel):
     accepts = StoredModel.accepts | {"template", "steering"}
+    usual_batch_size = 256
     shifted_logits: ClassVar[bool]  # whether the state before a position predicts it
     prefix_cache: ClassVar[Literal["alone", "beside_masks"] | None] = None
     own_fields: ClassVar[frozenset[str]] = frozenset()  # of `pipeline` and `stop`
@@ -73,6 +76,7 @@ class MaskedModel(StoredModel):
 
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions, live: nn.Module | None = None) -> None:
         super().__init__(checkpoint, options, live)
+        self._known_ids: dict[str, list[int]] = {}
         if path := options.steering:
             self.steering = Steering.read(path)
             if self.steering.plan.checkpoint_hash != self.checkpoint_hash:
@@ -150,7 +154,8 @@ class MaskedModel(StoredModel):
         for request in requests:
             yes, no = ([*self.spelling([word])] for word in request.answers)
             with self._running():
-                batch = self._batch([self._row(request, {})], request.decoding)
+                row = Row(self._encode(request.image.load()), request.prompt, seed=0)
+                batch = self._batch([row], request.decoding)
                 readings = read_heads(batch, position, self.alphabet.mask_id, yes, no)
             yield readings
 
@@ -198,8 +203,19 @@ class MaskedModel(StoredModel):
         self.image_encodings += 1
         return self._embed_image(image)
 
+    def _length(self, image: Image.Image, request: Request) -> int:
+        prompt = len(self._checked_ids(request.prompt)) - 1 + self.count_image_tokens(*image.size)
+        return prompt + request.decoding.length
+
+    def _token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
+        return token_budget(self.config, decoding, longest, self.device, self.dtype)
+
     def _checked_ids(self, prompt: str) -> list[int]:
-        ids = self.prompt_ids(prompt)
+        if prompt not in self._known_ids:
+            if len(self._known_ids) >= _PROMPTS_REMEMBERED:
+                self._known_ids.clear()
+            self._known_ids[prompt] = self.prompt_ids(prompt)
+        ids = self._known_ids[prompt]
         if (slots := ids.count(IMAGE)) != 1:
             raise ModelError(
                 f"the chat template of {self.name} gives {slots} image placeholders for one image"

@@ -15,7 +15,7 @@ MMADA_DEFAULTS: dict[str, Any] = {"resolution": 512, "fit": "crop", "template": 
 class ModelOptions(StrictModel):
     device: str | None = None  # the GPU when there is one
     dtype: DType | None = None  # bfloat16 on a GPU, float32 on a CPU
-    batch_size: Annotated[int, Field(ge=1, strict=True)] = 8
+    batch_size: Annotated[int, Field(ge=1, strict=True)] | None = None  # it finds itself when unset
     base: Source | None = None  # supplies the files that the checkpoint lacks
     system_prompt: str | None = None  # the family's own when unset
     template: str | None = None  # the whole prompt, around {image} and {prompt}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from reliability_suite.models.decoder import Decoder, KeysAndValues
@@ -44,6 +45,7 @@ class PromptBatch(Denoiser):
         self._visible = columns >= torch.tensor(padding, device=device)[:, None] if any(padding) else None
 
         self._past: list[KeysAndValues] = []
+        self._narrowed: tuple[list[int], list[KeysAndValues]] = [], []
         self._last_cached = self._embeddings[:, :0]
 
     def cache_prompts_alone(self) -> None:
@@ -59,13 +61,12 @@ class PromptBatch(Denoiser):
         self._cache(whole, kept=self._embeddings.shape[1] - 1)
 
     def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
-        past = self._past
-        if len(rows) < len(self._embeddings):
-            past = [(keys[rows.to(keys.device)], values[rows.to(keys.device)]) for keys, values in past]
         embeddings = torch.cat([self._embeddings[rows], self.decoder.embed_tokens(canvas)], dim=1)
         visible = None if self._visible is None else self._visible[rows]
-        states = self.decoder(embeddings, self._positions[rows], visible, past)
-        states = torch.cat([self._last_cached[rows], states[:, -self.length - 1 :]], dim=1)
+        states = self.decoder(
+            embeddings, self._positions[rows], visible, self._past_of(rows), last=self.length + 1
+        )
+        states = torch.cat([self._last_cached[rows], states], dim=1)
         end = states.shape[1] - self.shift
         return states[:, end - self.length : end]
 
@@ -80,11 +81,24 @@ class PromptBatch(Denoiser):
         """Where, counted from the end of the decoder's input, the state that predicts `position` lies."""
         return position - self.length - self.shift
 
+    def _past_of(self, rows: Tensor) -> list[KeysAndValues]:
+        """The cache without the rows that have no work. It is copied only when those change."""
+        if not self._past or len(rows) == len(self._embeddings):
+            return self._past
+        if self._narrowed[0] != (wanted := rows.tolist()):
+            self._narrowed = wanted, [(keys[wanted], values[wanted]) for keys, values in self._past]
+        return self._narrowed[1]
+
     def _cache(self, embeddings: Tensor, kept: int) -> None:
         width = embeddings.shape[1]
         visible = None if self._visible is None else self._visible[:, :width]
         everything: list[KeysAndValues] = []
-        states = self.decoder(embeddings, self._positions[:, :width], visible, keep=everything)
-        self._past = [(keys[:, :, :kept], values[:, :, :kept]) for keys, values in everything]
-        self._last_cached = states[:, kept - 1 : kept].clone()
+        states = self.decoder(
+            embeddings, self._positions[:, :width], visible, keep=everything, last=width - kept + 1
+        )
+        room = (0, 0, 0, self._positions.shape[1] - width)
+        while everything:  # so that only one layer's are held twice
+            keys, values = everything.pop(0)
+            self._past.append((functional.pad(keys, room), functional.pad(values, room)))
+        self._last_cached = states[:, :1].clone()
         self._embeddings, self._positions = self._embeddings[:, kept:].clone(), self._positions[:, kept:]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Protocol
 
 import torch
@@ -72,6 +73,8 @@ class _Run:
         self._denoiser, self._alphabet, self._decoding, self._watch = denoiser, alphabet, decoding, watch
         self._positions = torch.arange(decoding.length, device=watch.device)
         self._draws = uniform_draws(seeds, (2, decoding.length), watch.device)
+        if not decoding.temperature and decoding.order != "random":  # nothing reads them
+            self._draws = repeat(next(self._draws))
 
     def open(self) -> None:
         if (states := self._denoiser.opening) is not None:

@@ -35,6 +35,11 @@ def shifted_counts(masks: int, steps: int, shift: float) -> tuple[int, ...]:
     return (*reversed(counts), *[masks] * (steps - len(counts)))
 
 
+@cache
+def _shifted_table(most: int, steps: int, shift: float, device: torch.device) -> Tensor:
+    return torch.tensor([shifted_counts(masks, steps, shift) for masks in range(most + 1)], device=device)
+
+
 def quota(decoding: ResolvedDecoding, step: int, masks: Tensor, still_open: Tensor) -> Tensor:
     """Each row's number of commits at `step` of a block that began with `masks` open positions."""
     steps = decoding.steps_per_block
@@ -43,7 +48,7 @@ def quota(decoding: ResolvedDecoding, step: int, masks: Tensor, still_open: Tens
     if decoding.schedule == "timestep":
         return (still_open.float() * timestep_share(step, steps)).long()
     if decoding.shift is not None:
-        return masks.new_tensor([shifted_counts(m, steps, decoding.shift)[step] for m in masks.tolist()])
+        return _shifted_table(decoding.block_length, steps, decoding.shift, masks.device)[masks, step]
     return masks // steps + (step < masks % steps)
 
 
