@@ -13,7 +13,7 @@ from reliability_suite.results import read_results
 
 
 def test_a_trained_yes_bias_is_caught(capsys):
-    assert matrix.main(["yes-bias", "-k", "pope", "--out=out"]) == 0, capsys.readouterr().out
+    assert matrix.main(["yes-bias", "-k", "pope and yes_bias", "--out=out"]) == 0, capsys.readouterr().out
     sound, eager = (read_results(Path("out", name, "alone")) for name in ("sound", "yes-bias"))
     assert sound.model.checkpoint_hash != eager.model.checkpoint_hash
     assert (sound.verdict, eager.gates["pope.popular.yes_bias"].status) == ("pass", "fail")
@@ -22,9 +22,9 @@ def test_a_trained_yes_bias_is_caught(capsys):
 def test_a_run_that_errors_is_not_a_catch_and_leaves_no_earlier_results(tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "stale.json").touch()
-    with pytest.raises(CommandError, match=r"exit code [24]; see .*run\.log"):
-        Commands(tmp_path / "store", "pope").suite(str(tmp_path / "absent"), tmp_path / "run")
-    assert "absent" in (tmp_path / "run.log").read_text()
+    with pytest.raises(CommandError, match=r"exit code 4; see .*run\.log"):
+        Commands(tmp_path / "store", "pope").suite("", tmp_path / "run")
+    assert "--model" in (tmp_path / "run.log").read_text()
     assert not (tmp_path / "run" / "stale.json").exists()
 
 
