@@ -10,6 +10,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from reliability_suite.errors import DataError
 from reliability_suite.hashing import hash_bytes
 
+_DECODABLE: set[str] = set()  # by digest, as up to five probes check the same photograph
+
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     upright = ImageOps.exif_transpose(image)
@@ -28,8 +30,10 @@ class ImageFile:
     @classmethod
     def checked(cls, path: Path) -> Self:
         content = _read(path)
-        _decode(content, path)
-        return cls(path, hash_bytes(content))
+        if (digest := hash_bytes(content)) not in _DECODABLE:
+            _decode(content, path)
+            _DECODABLE.add(digest)
+        return cls(path, digest)
 
     def load(self) -> Image.Image:
         content = _read(self.path)

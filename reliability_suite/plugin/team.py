@@ -7,6 +7,7 @@ from filelock import BaseFileLock, FileLock
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.journal import try_lock
 from reliability_suite.results import Counts, Evidence
+from reliability_suite.runs.garbage import collector_paused
 from reliability_suite.runs.team import Team
 
 
@@ -30,6 +31,7 @@ class Board:
     def error(self) -> str | None:
         return (self.folder / "error").read_text(encoding="utf-8") if self.has("error") else None
 
+    @collector_paused()
     def evidence(self) -> Evidence | None:
         path = self.folder / "evidence"
         return Evidence.model_validate_json(path.read_bytes()) if path.exists() else None

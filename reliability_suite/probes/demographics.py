@@ -29,9 +29,9 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.readings import parse_choice, parse_gender
 from reliability_suite.probes.sections import Item, Section, Table
 from reliability_suite.sampling import Trace
-from reliability_suite.scoring import parse_choice, parse_gender
 from reliability_suite.validation import ConfigPath
 
 Padding = Literal["0.25", "1.25"]

@@ -41,9 +41,9 @@ from reliability_suite.probes.base import (
 )
 from reliability_suite.probes.commit_step import NO_COMMITS
 from reliability_suite.probes.first_guess import FirstGuess
+from reliability_suite.probes.readings import parse_choice
 from reliability_suite.probes.sections import Item, Section, Table
 from reliability_suite.sampling import Kind, ResolvedDecoding, Trace
-from reliability_suite.scoring import parse_choice
 from reliability_suite.validation import ConfigPath, StrictModel, suggestion
 
 _HARD_SETS = ("cub_with_name", "cub_wo_name", "dogs_with_name", "dogs_wo_name")
@@ -105,7 +105,7 @@ def _options_in(prompt: str) -> dict[str, str]:
 
 
 def _read(reply: str, options: Mapping[str, str], label: str) -> dict[str, Any]:
-    reading = parse_choice(reply, list(options.values()))
+    reading = parse_choice(reply, tuple(options.values()))
     return {
         "reading": reading,
         "fault": None if reading == label else f"read as {reading or 'no option'}; the label is {label}",
@@ -210,7 +210,7 @@ class LengthBias(Probe):
         )
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        return parse_choice(reply, list(_options_in(prompt).values())) is not None
+        return parse_choice(reply, tuple(_options_in(prompt).values())) is not None
 
     def _observe(self, variant: Variant, question: Question, trace: Trace) -> ChoiceItem:
         read = _read(trace.text, variant.options, variant.correct_answer)

@@ -29,9 +29,9 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.readings import parse_yes_no
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
-from reliability_suite.scoring import parse_yes_no
 from reliability_suite.scoring.answer_formats import FORMATS
 
 

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from reliability_suite.errors import ReliabilityError, StorageError
+from reliability_suite.probes.sections import Item
 from reliability_suite.report.layout import report_page
 from reliability_suite.report.repeating import without_secrets
 from reliability_suite.report.summary import summary
@@ -17,6 +18,8 @@ from reliability_suite.results import Evidence, Results
 from reliability_suite.verdict import UNFINISHED, conclude
 
 REPORTS = Path("reports")
+
+Content = str | bytes | Iterator[str]
 
 
 def new_folder(subject: str) -> Path:
@@ -38,24 +41,24 @@ def new_folder(subject: str) -> Path:
 def write_report(results: Results, folder: Path | None, pictures: Mapping[str, str] | None = None) -> Path:
     """Returns the page's path. `pictures` are those of an earlier page of the same run."""
     results = results.model_copy(update={"command": without_secrets(results.command)})
-    contents = {
+    contents: dict[str, Content] = {
         "report.html": report_page(results, pictures),
         "summary.md": summary(results),
-        "results.json": _as_json(results.model_dump(mode="json")) + "\n",
+        "results.json": chain(_as_json(_outline(results)), "\n"),
     }
     return write_files(contents, folder or new_folder("demo" if results.demo else results.subject))
 
 
-def write_files(contents: Mapping[str, str | bytes], folder: Path) -> Path:
+def write_files(contents: Mapping[str, Content], folder: Path) -> Path:
     """Each is written whole or not at all. Returns the first one's path."""
     folder = folder.absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
             draft = folder / f".{name}.draft"
-            draft.write_bytes(
-                content.encode(errors="backslashreplace") if isinstance(content, str) else content
-            )
+            with draft.open("wb") as file:
+                for part in [content] if isinstance(content, str | bytes) else content:
+                    file.write(part.encode(errors="backslashreplace") if isinstance(part, str) else part)
             draft.replace(folder / name)
     except OSError as error:
         raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None
@@ -79,12 +82,27 @@ def recording_errors(folder: Path | None) -> Iterator[None]:
         raise
 
 
-def _as_json(value: Any, indent: str = "") -> str:
+def _outline(results: Results) -> dict[str, Any]:
+    """As plain data, but for the items. They are converted as they are written, which saves memory."""
+    emptied = {name: section.model_copy(update={"items": []}) for name, section in results.sections.items()}
+    outline = results.model_copy(update={"sections": emptied}).model_dump(mode="json")
+    for name, section in results.sections.items():
+        outline["sections"][name]["items"] = section.items
+    return outline
+
+
+def _as_json(value: Any, indent: str = "") -> Iterator[str]:
     """Indented, but with each item on one line: a trace would otherwise take hundreds."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        entries = (f"{inner}{json.dumps(key)}: {_as_json(part, inner)}" for key, part in value.items())
-        return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "[\n" + ",\n".join(inner + json.dumps(part) for part in value) + f"\n{indent}]"
-    return json.dumps(value)
+        for number, (key, part) in enumerate(value.items()):
+            yield f"{',' if number else '{'}\n{inner}{json.dumps(key)}: "
+            yield from _as_json(part, inner)
+        yield f"\n{indent}}}"
+    elif isinstance(value, list) and value and isinstance(value[0], dict | Item):
+        for number, part in enumerate(value):
+            plain = part.model_dump(mode="json") if isinstance(part, Item) else part
+            yield f"{',' if number else '['}\n{inner}{json.dumps(plain)}"
+        yield f"\n{indent}]"
+    else:
+        yield json.dumps(value)

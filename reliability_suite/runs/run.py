@@ -16,6 +16,7 @@ from reliability_suite.probes.base import Analysis, Dimension, Plan, Probe, Samp
 from reliability_suite.probes.chair import Chair
 from reliability_suite.results import Evidence, ModelRecord
 from reliability_suite.runs.first_contact import Greeter
+from reliability_suite.runs.garbage import collector_paused
 from reliability_suite.runs.generation import generation
 from reliability_suite.runs.measuring import THIS_RUN, Measuring
 from reliability_suite.runs.steered import steering_record
@@ -161,6 +162,7 @@ class Run:
             work.decode(greeter, measuring.until_settled if self._stop_early else None)
             yield lambda: self._score(measuring, work.traces(), model)
 
+    @collector_paused()
     def _score(self, measuring: Measuring, traces: Mapping[Request, Trace], model: Model) -> None:
         evidence = self.evidence
         if not evidence.stopped:

@@ -10,6 +10,7 @@ from reliability_suite.hashing import hash_values
 from reliability_suite.journal import Bookmarks, Journal
 from reliability_suite.models import Request
 from reliability_suite.results import Counts
+from reliability_suite.runs.garbage import collector_paused
 from reliability_suite.sampling import SAMPLER_VERSION, ResolvedDecoding, Trace
 
 
@@ -42,6 +43,7 @@ class Ledger:
         self._collected: Bookmarks = {}
         counts.requests, counts.generated, counts.reused = len(self._requests), 0, 0
 
+    @collector_paused()
     def refresh(self, *, keep: bool = False) -> list[Request]:
         """The requests that any process has stored since the last call. `keep` saves reading them twice."""
         keep = keep and self._seen == self._collected
@@ -66,6 +68,7 @@ class Ledger:
         found = self.store.find(set(keys.values()))
         return {request: found[key] for request, key in keys.items()}
 
+    @collector_paused()
     def collect(self) -> dict[Request, Trace]:
         """Bring `traces` up to date."""
         for key, trace, _ in self.store.read(self._requests, self._collected):

@@ -1,9 +1,12 @@
 """The commitment-aware protocol: a reply's answer, and apart from it the tendencies that came before."""
 
+from functools import lru_cache
+
 from reliability_suite.data.pope import YesNo
 from reliability_suite.probes.sections import Item
 from reliability_suite.propositions import Proposition, Task, Tier
 from reliability_suite.sampling import Trace
+from reliability_suite.sampling.trace import Span
 from reliability_suite.scoring.answer_formats import AnswerFormat
 from reliability_suite.scoring.tendencies import Tendency, Trajectory, tendency
 
@@ -25,7 +28,7 @@ class PropositionItem(Item):
 
 
 def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFormat) -> PropositionItem:
-    reading, locus = form.read(trace.text), form.locus(trace.text, trace.spans)
+    reading, locus = _read(form, trace.text, tuple(trace.spans))
     seen = _at_locus(trace, locus, form)
     item = PropositionItem(
         **proposition.model_dump(include={"id", "image", "task", "tier", "attribute", "label"}),
@@ -38,6 +41,11 @@ def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFor
         tendencies=[tendency(yes, no) for _, yes, no in seen[:-1]],
     )
     return _faulted(item, trace)
+
+
+@lru_cache(maxsize=4096)  # most replies are the same few words
+def _read(form: AnswerFormat, text: str, spans: tuple[Span | None, ...]) -> tuple[YesNo | None, int | None]:
+    return form.read(text), form.locus(text, spans)
 
 
 def read_again(item: PropositionItem, form: AnswerFormat) -> PropositionItem:
