@@ -22,6 +22,8 @@ def with_device(options: ModelOptions) -> ModelOptions:
 
 def usable_gpus(device: str | None) -> list[int]:
     """Those that a device setting allows. torch counts only the GPUs in CUDA_VISIBLE_DEVICES."""
+    if device and not device.startswith("cuda"):
+        return []  # a factory may know devices that we do not
     kind, _, index = str(with_device(ModelOptions(device=device)).device).partition(":")
     if kind == "cpu":
         return []

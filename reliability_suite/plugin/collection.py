@@ -35,6 +35,10 @@ def gate_name(item: pytest.Item) -> str | None:
     return callspec.params.get("gate") if callspec and item.get_closest_marker("gates") else None
 
 
+def may_be_skipped(item: pytest.Item) -> bool:
+    return any(map(item.get_closest_marker, ("skip", "skipif")))
+
+
 def model_overrides(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
     """The user's own `model` fixtures that a test can see. pytest has no public way to ask before it runs."""
     visible = item.session._fixturemanager.getfixturedefs("model", item) or ()

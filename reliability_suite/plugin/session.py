@@ -128,6 +128,7 @@ class GateSession:
     def _help_at_once(self, session: pytest.Session) -> None:
         """So that a worker helps even if it is dealt no gate, and its death fails no test."""
         gates = [item for item in session.items if collection.gate_name(item) in self.run.evidence.selected]
+        gates = list(filterfalse(collection.may_be_skipped, gates))
         if gates and not (self._dry or session.testsfailed or any(map(collection.model_overrides, gates))):
             with suppress(Exception):  # the worker raises it again, in each gate's test
                 self.measure(self.named_model)

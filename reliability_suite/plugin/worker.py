@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock
+
 from reliability_suite.errors import ReliabilityError, SettingsError
 from reliability_suite.journal import try_lock
 from reliability_suite.models import Model
@@ -25,7 +27,8 @@ class Worker:
         self._board = Board(Path(given[KEY]))
         self._team = Workers(self._board, self._name, self._count, given["testrunuid"])
         self._placement = Placement(run.settings.model, self._count)
-        self._gpu_lock: object = None
+        self._gpu_lock: BaseFileLock | None = None
+        self._has_device = False
         self._model: Model | None = None
         self._published = False
         self._outcome: Exception | bool = False
@@ -69,16 +72,20 @@ class Worker:
         (board.folder / f"{self._name}.measuring").unlink()
 
     def _seated(self) -> bool:
-        """Claim a GPU until this process ends. Ids will not do, as a replaced worker gets a new one."""
+        self._has_device = self._has_device or self._take_device()
+        return self._has_device
+
+    def _take_device(self) -> bool:
+        """Lock a GPU until this process ends. Ids will not do, as a replaced worker gets a new one."""
         if not self._placement.gpus:
             self._placement.share_cores()
             return True
-        for gpu in self._placement.gpus if self._gpu_lock is None else ():
+        for gpu in self._placement.gpus:
             if try_lock(lock := self._board.lock(f"gpu-{gpu}")):
                 self._gpu_lock = lock
                 self._placement.move_to(gpu)
-                break
-        return self._gpu_lock is not None
+                return True
+        return False
 
     def _help(self, plans: Mapping[str, Plan], model: Model) -> None:
         self._team.size = min(self._count, len(self._placement.gpus) or self._count)

@@ -11,10 +11,11 @@ import pytest
 
 from reliability_suite import Decoding, demo
 from reliability_suite.data.images import ImageFile
-from reliability_suite.errors import ModelError
-from reliability_suite.models import ModelOptions, Request, open_model
+from reliability_suite.errors import ModelError, StorageError
+from reliability_suite.models import Model, ModelOptions, Request, open_model
 from reliability_suite.results import Counts
-from reliability_suite.runs.generation import obtain
+from reliability_suite.runs.generation import generation, obtain
+from reliability_suite.runs.store import Ledger, TraceStore
 from tests.support import REPOSITORY, SCENES, edit_weights, randomise
 
 PYTEST = [sys.executable, "-m", "pytest", str(REPOSITORY / "suites"), "-pno:cacheprovider", "--out=out"]
@@ -108,20 +109,30 @@ def test_a_killed_run_leaves_no_pass_and_loses_only_its_batch(project, run_suite
     assert (counts["reused"], counts["generated"]) == (3 + 4, 9)  # the first replies, and one whole batch
 
 
-def test_xdist_workers_decode_nothing_twice_and_give_one_report(project, run_suites):
-    project('"chair.recall" = { max = 0.1 }')
-    alone = run_suites("--store=other").results
-    shared = subprocess.run([*PYTEST, "--model", demo.CHECKPOINT, "-n", "2"], capture_output=True, text=True)
-    results = json.loads(Path("out/results.json").read_text())
-    assert (shared.returncode, shared.stdout.count("FAIL (demo): 1 of 13")) == (1, 1)
-    assert [results[key] for key in ("counts", "gates", "complete")] == [
-        alone["counts"] | {"seconds": results["counts"]["seconds"]},
-        alone["gates"],
-        True,
-    ]
+def test_a_record_is_read_once_its_line_is_whole():
+    model = opened()
+    requests = requests_for(model, 1)
+    generated(model, requests)
+    (log,) = Path("store").rglob("*.jsonl")
+    whole = log.read_bytes()
+    log.write_bytes(whole[:50])
+    ledger = Ledger(TraceStore(Path("store"), model.fingerprint), requests, Counts())
+    assert ledger.refresh() == []
+    log.write_bytes(whole)
+    assert [ledger.refresh(), ledger.refresh()] == [requests, []]
 
 
-def test_xdist_workers_give_one_message_for_bad_data(project):
-    shutil.rmtree("data/pope")
-    shared = subprocess.run([*PYTEST, "--model", demo.CHECKPOINT, "-n", "2"], capture_output=True, text=True)
-    assert (shared.returncode, shared.stdout.count("coco_pope_random.json is missing")) == (2, 1)
+def test_a_store_that_is_emptied_during_the_run_is_one_clear_error():
+    model = opened()
+    with generation(model, requests_for(model), Path("store"), Counts()) as work:
+        work.decode()
+        shutil.rmtree("store")
+        with pytest.raises(StorageError, match="removed from the store"):
+            work.traces()
+
+
+def test_a_rerun_states_its_price_and_loads_no_weights(project, run_suites, monkeypatch):
+    assert "16 requests: 0 stored, 16 to decode" in run_suites("-kchair").output
+    monkeypatch.setattr(Model, "load", lambda model: pytest.fail("the model was loaded"))
+    again = run_suites("-kchair")
+    assert (again.code, "16 requests: 16 stored, 0 to decode" in again.output) == (0, True)

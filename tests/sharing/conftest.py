@@ -1,0 +1,3 @@
+from tests.gating.conftest import command, project, run_suites
+
+__all__ = ["command", "project", "run_suites"]

@@ -1,0 +1,34 @@
+"""Loaded into each process of a run: it logs every batch, and can kill one process before it stores one."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from reliability_suite.cli import main
+from reliability_suite.runs.store import Ledger, trace_key
+
+_add, _batches = Ledger.add, []
+
+
+def _watched(ledger, batch):
+    _batches.append(batch)
+    with Path(f"{os.getpid()}.decoded").open("a") as log:
+        log.write(" ".join(map(trace_key, batch)) + "\n")
+    # A quick process must not finish everything before the others have started.
+    deadline = time.monotonic() + 60
+    while len(list(Path().glob("*.decoded"))) < int(os.environ["DECODERS"]) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if os.environ.get("KILL") and len(_batches) == 2:
+        with suppress(FileExistsError):
+            with Path("lost").open("x") as lost:
+                lost.write(" ".join(map(trace_key, batch)))
+            os.kill(os.getpid(), signal.SIGKILL)
+    _add(ledger, batch)
+
+
+Ledger.add = _watched
+
+if __name__ == "__main__":
+    main()
