@@ -37,7 +37,7 @@ def _template(slot):
     return TEMPLATE.replace("SLOT", repr(slot))
 
 
-def _llava_parts(image_processor, processor_class, config_class, **config):
+def _llava_parts(image_processor, processor_class, config_class, text=(), **config):
     tokenizer = _tokenizer(image_token="<image>")
     processor = processor_class(
         image_processor,
@@ -49,20 +49,35 @@ def _llava_parts(image_processor, processor_class, config_class, **config):
     )
     return processor, config_class(
         vision_config=dict(CLIP),
-        text_config=_text(tokenizer),
+        text_config=_text(tokenizer) | dict(text),
         image_token_index=tokenizer.image_token_id,
         **config,
     )
 
 
-def llava():
-    return _llava_parts(tf.CLIPImageProcessorPil(**CLIP_PIXELS), tf.LlavaProcessor, tf.LlavaConfig)
+def llava(**text):
+    return _llava_parts(tf.CLIPImageProcessorPil(**CLIP_PIXELS), tf.LlavaProcessor, tf.LlavaConfig, text)
 
 
 def llava_next():
     grids = {"image_grid_pinpoints": [[28, 56], [56, 28], [56, 56]]}
     pixels = tf.LlavaNextImageProcessorPil(**CLIP_PIXELS, **grids)
     return _llava_parts(pixels, tf.LlavaNextProcessor, tf.LlavaNextConfig, **grids)
+
+
+def idefics3():
+    """SmolVLM's architecture. It splits an image into tiles."""
+    tokenizer = _tokenizer(
+        image_token="<image>", around="<fake_token_around_image>", end="<end_of_utterance>"
+    )
+    pixels = tf.Idefics3ImageProcessorPil(size={"longest_edge": 56}, max_image_size={"longest_edge": 28})
+    processor = tf.Idefics3Processor(pixels, tokenizer, image_seq_len=4, chat_template=_template("<image>"))
+    return processor, tf.Idefics3Config(
+        vision_config=VISION | {"image_size": 28, "patch_size": 7},
+        text_config=_text(tokenizer),
+        image_token_id=processor.image_token_id,
+        pad_token_id=tokenizer.pad_token_id,
+    )
 
 
 def instructblip():

@@ -25,11 +25,13 @@ class FeatureCache:
         reads_prompt = any(name.endswith("input_ids") for name in self._parameters)
         self.available = "pixel_values" in self._parameters and not reads_prompt
 
+    def image_inputs(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The part of a processor's output that the tower reads."""
+        return {name: value for name, value in inputs.items() if name in self._parameters}
+
     def encode(self, inputs: Mapping[str, Tensor]) -> Any:
         """The features of the one image in a processor's output."""
-        features = self._encode(
-            **{k: v for k, v in inputs.items() if k in self._parameters}, return_dict=True
-        )
+        features = self._encode(**self.image_inputs(inputs), return_dict=True)
         if getattr(features, "hidden_states", None) is not None:
             features.hidden_states = ()  # every layer's output, and most of the memory
         return features

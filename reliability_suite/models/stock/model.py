@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -12,8 +12,10 @@ from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
 from reliability_suite.models.base import Rendered
 from reliability_suite.models.chat import conversation
 from reliability_suite.models.control_tokens import ControlTokens
+from reliability_suite.models.memory import ran_out
 from reliability_suite.models.stock.image_features import FeatureCache
 from reliability_suite.models.stock.network import load_network, unwrapped_network
+from reliability_suite.models.stock.preprocessing import Preprocessed
 from reliability_suite.models.stock.processor import load_processor
 from reliability_suite.models.stored import StoredModel, check_context
 from reliability_suite.validation import suggestion
@@ -23,12 +25,18 @@ from reliability_suite.validation import suggestion
 def blaming_transformers(action: str) -> Iterator[None]:
     try:
         yield
-    except (ReliabilityError, torch.OutOfMemoryError):
-        raise
     except Exception as error:  # transformers has no error class of its own
+        if isinstance(error, ReliabilityError) or ran_out(error):
+            raise
         raise ModelError(
             f"transformers cannot {action}: {type(error).__name__}: {' '.join(str(error).split())}"
         ) from error
+
+
+class EncodedImage(NamedTuple):
+    pixels: Image.Image
+    features: Any = None  # None where the tower reads the prompt too
+    preprocessed: Preprocessed | None = None  # kept where prompts share prefixes
 
 
 class StockModel(StoredModel):
@@ -85,25 +93,26 @@ class StockModel(StoredModel):
         image_id = getattr(self.config, "image_token_id", -1)
         return Rendered(template, ids, ids.count(image_id), (image_id,))
 
-    def _encode(self, image: Image.Image) -> tuple[Image.Image, Any]:
+    def _encode(self, image: Image.Image) -> EncodedImage:
         if not self._features.available:
-            return image, None
+            return EncodedImage(image)
         self.image_encodings += 1
-        return image, self._features.encode(self._inputs([image], ["?"]))
+        return EncodedImage(image, self._features.encode(self._inputs([image], ["?"])))
 
-    def _generate(
-        self, images: Sequence[tuple[Image.Image, Any]], prompts: Sequence[str], **settings: Any
-    ) -> Tensor:
+    def _generate(self, images: Sequence[EncodedImage], prompts: Sequence[str], **settings: Any) -> Tensor:
         """The ids that `generate` adds to the prompts."""
-        pixels, features = zip(*images, strict=True)
+        pixels, features, _ = zip(*images, strict=True)
         self.image_encodings += not self._features.available
         with blaming_transformers("run it"):
             inputs = self._inputs(pixels, prompts)
             width = inputs["input_ids"].shape[1]
-            context = getattr(self.config.get_text_config(), "max_position_embeddings", None)
-            check_context(width, settings["max_new_tokens"], context)
+            self._check_context(width, settings["max_new_tokens"])
             with self._features.supplying(features):
                 return self.network.generate(**inputs, **settings, return_dict_in_generate=False)[:, width:]
+
+    def _check_context(self, prompt_length: int, reply_length: int) -> None:
+        context = getattr(self.config.get_text_config(), "max_position_embeddings", None)
+        check_context(prompt_length, reply_length, context)
 
     def _text(self, ids: list[int]) -> str:
         return self.processor.tokenizer.decode(
