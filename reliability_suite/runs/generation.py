@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,8 +57,8 @@ class Generation:
         ledger, counts = self._ledger, self._counts
         ledger.refresh(keep=self._team.size == 1)  # of a team, one process at most will score them
         greets = self._team.greets()
+        new = counts.requests - counts.reused
         if greets and (greeter or ledger.missing):
-            new = counts.requests - counts.reused
             say(f"\n{counts.requests} requests: {counts.reused} stored, {new} to decode")
         if greets and greeter:
             greeter.introduce()
@@ -70,7 +70,11 @@ class Generation:
             self._complete(first, processes=1)
             greeter.review(ledger.find(greeter.requests))
         if unfinished:
-            self._decode_rest(images, greeter.record.image_tokens if greeter else None, stages)
+            image_tokens = greeter.record.image_tokens if greeter else None
+            self._progress = Progress(ledger.missing, new, image_tokens, self._team)
+            with closing(self._progress):
+                self._decode_rest(images, stages)
+            self._progress = None
             self._complete(first, self._team.size)
         if greeter and not greets:
             greeter.review(ledger.find(greeter.requests), show=False)
@@ -78,23 +82,14 @@ class Generation:
     def traces(self) -> dict[Request, Trace]:
         return self._ledger.collect()
 
-    def _decode_rest(
-        self, first_images: Container[object], image_tokens: int | None, stages: Stages | None
-    ) -> None:
-        ledger, counts = self._ledger, self._counts
-        self._progress = Progress(ledger.missing, counts.generated, image_tokens, self._team)
-        try:
-            if stages is None:
-                self._complete(
-                    [one for one in ledger.missing if one.image not in first_images], self._team.size
-                )
-                return
-            for stage in stages(ledger.traces):
-                self._complete(stage, self._team.size)
-                ledger.collect()
-        finally:
-            self._progress.close()
-            self._progress = None
+    def _decode_rest(self, first_images: Container[object], stages: Stages | None) -> None:
+        ledger, processes = self._ledger, self._team.size
+        if stages is None:
+            self._complete([one for one in ledger.missing if one.image not in first_images], processes)
+            return
+        for stage in stages(ledger.traces):
+            self._complete(stage, processes)
+            ledger.collect()
 
     def _complete(self, requests: Iterable[Request], processes: int) -> None:
         ledger = self._ledger

@@ -24,9 +24,10 @@ def say(text: str) -> None:
 class Progress:
     """One line that is redrawn on a terminal, and a line now and then in a log."""
 
-    def __init__(self, rest: Collection[Request], done: int, image_tokens: int | None, team: Team) -> None:
+    def __init__(self, rest: Collection[Request], total: int, image_tokens: int | None, team: Team) -> None:
         self.forecast = Forecast(rest, image_tokens)
-        self._team, self._done, self._total = team, done, done + len(rest)
+        self._team, self._done, self._total = team, total - len(rest), total
+        self._head_start = self._done / total  # as when this process replaces another
         self._live = sys.stderr.isatty()
         self._start = time.monotonic()
         self._due = 0.0 if self._live else _SECONDS_BEFORE_FIRST_LOG_LINE
@@ -46,8 +47,9 @@ class Progress:
     def _show(self, elapsed: float, *, last: bool) -> None:
         if not self._team.shows_progress():
             return
-        share = 1 if self._done == self._total else self.forecast.share_done()
-        line = f"Decoding {math.floor(100 * share):3}%: {self._done}/{self._total} replies, "
+        share = self._head_start + (1 - self._head_start) * self.forecast.share_done()
+        percent = 100 if self._done == self._total else math.floor(100 * share)
+        line = f"Decoding {percent:3}%: {self._done}/{self._total} replies, "
         line += f"{tqdm.format_interval(elapsed)} gone"
         if not last and (left := self.forecast.seconds_left(elapsed)) is not None:
             line += f", about {tqdm.format_interval(left)} left"
