@@ -95,7 +95,8 @@ def test_only_the_masked_position_is_steered_and_no_step_after_its_commit(tiny, 
     projection.register_forward_pre_hook(lambda _, inputs: before.append(inputs[0]))
     projection.register_forward_hook(lambda _, inputs, __: edits.append((inputs[0] != before[-1]).any(-1)))
     decoding = Decoding(length=8, order="random", schedule="even", temperature=0, stop=())
-    traces = model.steered(steering_for(model, position)).generate(ASKED, decoding)
+    longest_first = ASKED[::-1]  # the order of a batch's rows
+    traces = model.steered(steering_for(model, position)).generate(longest_first, decoding)
 
     commits = [trace.commit_step[position] for trace in traces]
     assert len(set(commits)) > 1
