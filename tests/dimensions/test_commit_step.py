@@ -132,7 +132,16 @@ def test_attention_equals_a_plain_softmax_over_the_same_queries_and_keys(tiny, n
     weights, fused = [], torch.nn.functional.scaled_dot_product_attention
 
     def spy(query, key, value, **options):
-        weights.append((query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)[0].mean(0))
+        shares = (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)[0]
+        # The decoder lays heads that share keys end to end. The tower's calls come first, and go unread.
+        in_decoder = (
+            query.shape[-1] == model.config.head_size and shares.shape[0] == model.config.num_key_value_heads
+        )
+        weights.append(
+            shares.reshape(model.config.num_attention_heads, -1, key.shape[-2]).mean(0)
+            if in_decoder
+            else None
+        )
         return fused(query, key, value, **options)
 
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", spy)

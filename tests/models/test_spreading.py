@@ -44,7 +44,7 @@ def test_a_layers_inputs_follow_its_weights():
     spreading.connect(decoder)
     kept = []
     decoder(torch.ones(1, 5, 64), torch.zeros(1, 5, 3), keep=kept)
-    decoder(torch.ones(1, 2, 64), torch.zeros(1, 2, 3), torch.ones(1, 7, dtype=torch.bool), kept)
+    decoder(torch.ones(1, 2, 64), torch.zeros(1, 2, 3), torch.ones(1, 5, dtype=torch.bool), kept)
     assert [keys.device.type for keys, _ in kept] == ["cpu", "cpu", "meta", "meta"]
 
 
