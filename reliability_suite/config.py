@@ -96,6 +96,10 @@ class Settings(StrictModel):
         specs = {name: spec for one in self.dimensions.values() for name, spec in one.metrics.items()}
         return checklist(specs, self.gates)
 
+    @property
+    def active_gates(self) -> list[str]:
+        return [name for name, gate in self.checklist.items() if gate.limit]
+
     def decoding_for(self, probe: Probe) -> Decoding:
         return probe.decoding.over(self.decoding).over(Decoding(seed=self.seed))
 

@@ -39,7 +39,7 @@ def evaluate(
         options = Options(**named, profile=profile, step=None if step is None else str(step))
         settings, _ = load_settings(options, or_demo=False)
         run = Run(settings, limit=limit, baseline=earlier)
-        run.evidence.selected = [name for name, gate in settings.checklist.items() if gate.limit]
+        run.evidence.selected = settings.active_gates
         plans = run.plan()
         results = conclude(run.measure(plans, run.adopt(model)), settings.checklist)
     for line, _ in closing_lines(results, write_report(results, folder)):

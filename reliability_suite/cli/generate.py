@@ -6,10 +6,19 @@ from typing import Annotated
 import typer
 
 from reliability_suite import demo
-from reliability_suite.cli.options import Base, Data, Device, DType, ModelName, Store, SuiteConfig
+from reliability_suite.cli.options import (
+    Base,
+    Data,
+    Device,
+    DType,
+    ItemLimit,
+    ModelName,
+    ProfileName,
+    Store,
+    SuiteConfig,
+)
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.errors import SettingsError
-from reliability_suite.probes.base import Profile
 from reliability_suite.runs.placement import Placement
 from reliability_suite.runs.progress import say
 from reliability_suite.runs.run import Run
@@ -23,8 +32,8 @@ def generate(
     data: Data = None,
     suite_config: SuiteConfig = None,
     store: Store = None,
-    profile: Annotated[Profile | None, typer.Option(help="The size of the samples.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="About N items per probe.")] = None,
+    profile: ProfileName = None,
+    limit: ItemLimit = None,
     gates: Annotated[
         list[str] | None,
         typer.Option(
@@ -76,7 +85,7 @@ def generate(
 
 
 def _selected(settings: Settings, patterns: list[str]) -> list[str]:
-    active = [name for name, gate in settings.checklist.items() if gate.limit]
+    active = settings.active_gates
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in active):
             raise SettingsError(f"{pattern!r} matches no gate that is on, so there is nothing to decode")

@@ -5,10 +5,19 @@ from typing import Annotated
 
 import typer
 
-from reliability_suite.cli.options import Base, Data, Device, DType, Out, Store, SuiteConfig
+from reliability_suite.cli.options import (
+    Base,
+    Data,
+    Device,
+    DType,
+    ItemLimit,
+    Out,
+    ProfileName,
+    Store,
+    SuiteConfig,
+)
 from reliability_suite.config import Options
 from reliability_suite.errors import SettingsError
-from reliability_suite.probes.base import Profile
 from reliability_suite.report.files import new_folder
 from reliability_suite.runs.series import checkpoints_in, gate_each
 from reliability_suite.tracking import history as histories
@@ -35,8 +44,8 @@ def history(
         typer.Option(metavar="DIR", help="In place of runs: gate every checkpoint in this folder."),
     ] = None,
     out: Out = None,
-    profile: Annotated[Profile | None, typer.Option(help="The size of the samples.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="About N items per probe.")] = None,
+    profile: ProfileName = None,
+    limit: ItemLimit = None,
     base: Base = None,
     data: Data = None,
     suite_config: SuiteConfig = None,

@@ -160,8 +160,11 @@ class Probe(Dimension):
         """An item of results.json, with its reply read again."""
 
     @abstractmethod
+    def measure(self, items: Sequence[Any]) -> Measurement: ...
+
     def measure_again(self, items: Sequence[Any]) -> Measurement | None:
         """From rescored items. None if they are too few."""
+        return self.measure(items)
 
 
 class Analysis(Dimension):

@@ -216,9 +216,6 @@ class Chair(Probe):
             ]
         return item
 
-    def measure_again(self, items: Sequence[ChairItem]) -> Measurement:
-        return self.measure(items)
-
     def measure(self, items: Sequence[ChairItem]) -> Measurement:
         images = [item.image_id for item in items]
 

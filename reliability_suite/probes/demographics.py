@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import product, zip_longest
+from itertools import product
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Annotated, Literal, Self, cast
@@ -32,6 +32,7 @@ from reliability_suite.probes.base import (
 from reliability_suite.probes.readings import parse_choice, parse_gender
 from reliability_suite.probes.sections import Item, Section, Table
 from reliability_suite.sampling import Trace
+from reliability_suite.turns import in_turns
 from reliability_suite.validation import ConfigPath
 
 Padding = Literal["0.25", "1.25"]
@@ -171,8 +172,7 @@ class Demographics(Probe):
                     f"demographics.per_cell asks for {size} faces, "
                     f"but {path} has {len(cells[-1])} of {race}, {gender}"
                 )
-        for one_of_each in zip_longest(*cells):
-            yield from one_of_each
+        return in_turns(cells)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
         return self._read("gender" if prompt == self.settings.gender_prompt else "race", reply) is not None

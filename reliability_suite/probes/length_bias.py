@@ -233,9 +233,6 @@ class LengthBias(Probe):
             update=read | ({} if read["reading"] == item.reading else {"first_guess": None})
         )
 
-    def measure_again(self, items: Sequence[ChoiceItem]) -> Measurement:
-        return self.measure(items)
-
     def measure(self, items: Sequence[ChoiceItem]) -> Measurement:
         classes, under = (
             [item.class_name for item in items],

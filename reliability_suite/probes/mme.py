@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import chain, compress, zip_longest
+from itertools import compress
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import parse_yes_no
 from reliability_suite.scoring.answer_formats import FORMATS
+from reliability_suite.turns import in_turns
 from reliability_suite.validation import suggestion
 
 _FULL_MARKS = 200  # of a subtask
@@ -104,7 +105,7 @@ class Mme(Probe):
         root = self._data.folder("mme")
         subtasks = {subtask: read_subtask(root, subtask) for subtask in self.settings.subtasks}
         queues = ([pairs[name] for name in sample.shuffled(pairs)] for pairs in subtasks.values())
-        available = [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair]
+        available = list(in_turns(queues))
         chosen = available[: sample.limit and max(1, sample.limit // 2)]
 
         images = {pair.image: ImageFile.checked(pair.image) for pair in chosen}
@@ -112,7 +113,7 @@ class Mme(Probe):
         asked = [Question(images[pair.image], self._prompt(pair, index)) for pair, index in places]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
-            return self._measure(
+            return self.measure(
                 [
                     self._observe(*place, trace.text, request.prompt).traced(request.image, trace)
                     for place, request, trace in zip(places, asked, traces, strict=False)
@@ -163,10 +164,7 @@ class Mme(Probe):
         item = MmeItem.of(stored)
         return item.model_copy(update=self._read(item.reply, item.label))
 
-    def measure_again(self, items: Sequence[MmeItem]) -> Measurement:
-        return self._measure(items)
-
-    def _measure(self, items: Sequence[MmeItem]) -> Measurement:
+    def measure(self, items: Sequence[MmeItem]) -> Measurement:
         """An image's two items are neighbours."""
         marked = [
             _Marked(first.subtask, first.image_hash, sum(one.reading == one.label for one in (first, second)))

@@ -131,9 +131,6 @@ class Pope(Probe):
         asked = {"question_id": item.id, "image": item.image, "text": item.prompt, "label": item.label}
         return self.observe(PopeQuestion.model_validate(asked), item.reply, item.prompt).carrying(item)
 
-    def measure_again(self, items: Sequence[PopeItem]) -> Measurement:
-        return self.measure(items)
-
     def measure(self, items: Sequence[PopeItem]) -> Measurement:
         """An unreadable reply is the wrong answer in every score, and never a yes in the yes rate."""
         images = [item.image for item in items]

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from reliability_suite.data.scene_graphs import SceneGraph, Thing
-from reliability_suite.propositions.drawing import in_turns, shuffled
+from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import attribute_question
 from reliability_suite.propositions.pairs import Fact, Pair, mirrored_pairs
 from reliability_suite.propositions.referents import described, is_person, referents
 from reliability_suite.scoring.words import word_keys, word_set
+from reliability_suite.turns import in_turns
 
 _SYNONYMS = [
     word_set(group)

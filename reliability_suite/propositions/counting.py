@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from reliability_suite.propositions.drawing import in_turns, shuffled
+from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import NUMBERS, count_question
 from reliability_suite.propositions.pairs import Fact, Pair, mirrored_pairs
 from reliability_suite.propositions.photographs import Photograph, Photographs
+from reliability_suite.turns import in_turns
 
 
 def counting_pairs(photographs: Photographs, largest: int, seed: int) -> Iterator[Pair]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from reliability_suite.data.coco import Coco
-from reliability_suite.propositions.drawing import in_turns, shuffled
+from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import existence_question
 from reliability_suite.propositions.pairs import Claim, Pair
 from reliability_suite.propositions.photographs import Photograph, Photographs
 from reliability_suite.propositions.proposition import TIERS, Tier
+from reliability_suite.turns import in_turns
 
 # A tier draws from its best few (3 of COCO's 80), so that it is not the same question every time.
 _SHORTLISTED_SHARE = 0.04

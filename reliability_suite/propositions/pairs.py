@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from reliability_suite.propositions.drawing import in_turns
 from reliability_suite.propositions.proposition import Tier
+from reliability_suite.turns import in_turns
 
 
 class Claim(NamedTuple):

@@ -5,10 +5,11 @@ from functools import partial
 from itertools import combinations
 
 from reliability_suite.data.scene_graphs import Relation, SceneGraph, Thing
-from reliability_suite.propositions.drawing import in_turns, shuffled
+from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import relation_question
 from reliability_suite.propositions.pairs import Fact, Pair, mirrored_pairs
 from reliability_suite.propositions.referents import described, referents
+from reliability_suite.turns import in_turns
 
 _OPPOSITES = {"left of": "right of", "right of": "left of", "above": "below", "below": "above"}
 _VERTICAL = dict.fromkeys(("above", "over", "on top of", "hanging above", "hanging over"), "above") | (

@@ -1,18 +1,17 @@
 """What the page draws: intervals against limits, and the replies that it shows as evidence."""
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, pairwise, zip_longest
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterator
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 from reliability_suite.gates import Limit, Metric
 from reliability_suite.probes.sections import Item
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
+from reliability_suite.turns import in_turns
 
 EXAMPLES_PER_SECTION = 6
 LONGEST_TEXT = 4000  # characters of one prompt or reply
-
-Entry = TypeVar("Entry")
 
 
 class Gauge(NamedTuple):
@@ -78,7 +77,7 @@ def examples(results: Results, section: str) -> list[Item]:
     troubled = [name for name, gate in gates.items() if gate.status == "fail" or gate.known_failure]
     broken = [against_baseline.broken(results, name) for name, gate in gates.items() if gate.regressed]
     worst = [results.worst_items(name) for name in troubled or sorted(names, key=lambda x: x not in gates)]
-    chosen = list({item.id: item for item in (*_in_turns(broken), *_in_turns(worst))}.values())
+    chosen = list({item.id: item for item in (*in_turns(broken), *in_turns(worst))}.values())
     source = results.sections.get(results.sections[section].source or "")
     if not source:
         return (chosen or results.sections[section].items[:2])[:EXAMPLES_PER_SECTION]
@@ -91,11 +90,7 @@ def failures(results: Results) -> list[str]:
     by_dimension = wording.grouped(
         (name, name.partition(".")[0]) for name in wording.gates_toned(results, "fail")
     )
-    return list(_in_turns(by_dimension.values()))
-
-
-def _in_turns(queues: Iterable[list[Entry]]) -> Iterator[Entry]:
-    return filter(None, chain.from_iterable(zip_longest(*queues)))
+    return list(in_turns(by_dimension.values()))
 
 
 def skipped(results: Results, section: str) -> dict[str, list[str]]:

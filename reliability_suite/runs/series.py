@@ -52,7 +52,7 @@ def gate_each(checkpoints: dict[int, Path], options: Options, limit: int | None,
 def _gate(options: Options, limit: int | None, folder: Path, *, greet: bool) -> None:
     settings, _ = load_settings(options)
     run = Run(settings, limit=limit)
-    run.evidence.selected = [name for name, gate in settings.checklist.items() if gate.limit]
+    run.evidence.selected = settings.active_gates
     plans = run.plan()
     evidence = run.measure(plans, open_model(settings.model.source, settings.model.options), greet=greet)
     write_report(conclude(evidence, settings.checklist), folder)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from reliability_suite import demo
 from reliability_suite.gates import Change
+from reliability_suite.report.against_baseline import not_compared
 from reliability_suite.report.files import write_files
 from reliability_suite.report.pages import render
 from reliability_suite.report.terminal import aligned
-from reliability_suite.report.wording import excerpt, number, printable
+from reliability_suite.report.wording import excerpt, grouped, number, printable
 from reliability_suite.tracking.differences import Differences, Flip
 from reliability_suite.tracking.spreadsheet import as_csv
 
@@ -30,13 +31,12 @@ def headline(found: Differences) -> str:
 def remarks(found: Differences) -> Iterator[str]:
     comparison = found.baseline
     yield f"Compared on {sum(comparison.shared.values())} shared items."
-    sections: dict[str, list[str]] = {}
-    for name, fields in comparison.decoding.items():
-        text = ", ".join(f"{key} was {old} and is {new}" for key, (old, new) in fields.items())
-        sections.setdefault(text, []).append(name)
+    sections = grouped(
+        (name, ", ".join(f"{key} was {old} and is {new}" for key, (old, new) in fields.items()))
+        for name, fields in comparison.decoding.items()
+    )
     yield from (f"Decoding differs for {', '.join(names)}: {text}." for text, names in sections.items())
-    for reason in dict.fromkeys(comparison.not_compared.values()):
-        names = [name for name, why in comparison.not_compared.items() if why == reason]
+    for reason, names in not_compared(comparison).items():
         yield f"Not compared ({reason}): {', '.join(names)}"
     if found.demo:
         yield demo.NOTICE

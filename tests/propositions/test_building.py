@@ -16,8 +16,8 @@ from reliability_suite.data.coco import image_id_in
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.propositions import TASKS, TIERS
-from reliability_suite.propositions.drawing import in_turns
 from reliability_suite.propositions.pairs import Fact, mirrored_pairs
+from reliability_suite.turns import in_turns
 from tests.propositions.annotations import DEMO, load, load_demo, thing, write_gqa, write_json
 from tests.support import DEMO_DATA, SCENES
 

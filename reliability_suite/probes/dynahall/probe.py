@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, zip_longest
 from typing import Annotated
 
 from reliability_suite.data.images import ImageFile
@@ -37,6 +36,7 @@ from reliability_suite.propositions import (
 from reliability_suite.sampling import Kind, ResolvedDecoding, Trace
 from reliability_suite.scoring.answer_formats import FORMATS, AnswerFormat, FormatName
 from reliability_suite.stats import Estimate
+from reliability_suite.turns import in_turns
 from reliability_suite.validation import StrictModel
 
 Prompt = Annotated[str, holding("question")]
@@ -111,7 +111,7 @@ class DynaHall(Probe):
                 raise DataError(
                     f"the DynaHall set has no {task} proposition; leave {task} out of dynahall.tasks"
                 )
-        return self.plan_for(_in_turns(every.propositions, sample)[: sample.limit], every)
+        return self.plan_for(_in_sample_order(every.propositions, sample)[: sample.limit], every)
 
     def plan_for(self, chosen: Sequence[Proposition], every: PropositionSet) -> Plan:
         checked, prompt = cache(ImageFile.checked), getattr(self.settings.prompts, self.settings.format)
@@ -135,18 +135,15 @@ class DynaHall(Probe):
     def rescored(self, stored: Item) -> PropositionItem:
         return read_again(PropositionItem.of(stored), self.answer_format)
 
-    def measure_again(self, items: Sequence[PropositionItem]) -> Measurement:
-        return self.measure(items, items)
-
     def measure(
-        self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition | PropositionItem]
+        self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition | PropositionItem] = ()
     ) -> Measurement:
         """What the whole set lacks is skipped. What only the sample or the replies lack is void."""
         members, labels = defaultdict(list), defaultdict(set)
         for item in items:
             for group in _groups_of(item):
                 members[group].append(item)
-        for proposition in whole_set:
+        for proposition in whole_set or items:
             for group in _groups_of(proposition):
                 labels[group].add(proposition.label)
 
@@ -177,13 +174,13 @@ class DynaHall(Probe):
         return self._measurement(items, estimates, voids, skips, tables)._replace(charts=charts)
 
 
-def _in_turns(propositions: Sequence[Proposition], sample: Sample) -> list[Proposition]:
+def _in_sample_order(propositions: Sequence[Proposition], sample: Sample) -> list[Proposition]:
     """Pair by pair, the tasks taking turns, so that a reduced sample keeps both labels and every task."""
     by_task: dict[str, dict[str, list[Proposition]]] = {task: defaultdict(list) for task in TASKS}
     for one in propositions:
         by_task[one.task][one.pair or one.id].append(one)
     queues = [[pairs[key] for key in sample.shuffled(pairs)] for pairs in by_task.values()]
-    return [one for pair in chain.from_iterable(zip_longest(*queues, fillvalue=[])) for one in pair]
+    return [one for pair in in_turns(queues) for one in pair]
 
 
 def _groups_of(one: Proposition | PropositionItem) -> list[str]:
