@@ -1,6 +1,19 @@
 """The release gate for diffusion vision-language models."""
 
-from reliability_suite.models import Model, load_model
-from reliability_suite.sampling import Decoding, Trace
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reliability_suite.models import Model, load_model
+    from reliability_suite.sampling import Decoding, Trace
 
 __all__ = ["Decoding", "Model", "Trace", "load_model"]
+
+_HOMES = {"Decoding": "sampling", "Trace": "sampling", "Model": "models", "load_model": "models"}
+
+
+def __getattr__(name: str) -> object:
+    """Imported on first use, so that the command's help need not wait for them."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

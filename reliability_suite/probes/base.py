@@ -4,6 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -40,6 +42,8 @@ class Sample:
     seed: int
     limit: int | None = None
     gates: Collection[str] = ()  # those selected
+    # Every image of the sample passes through this, which is how `data` learns the ones to fetch.
+    image: Callable[[Path], ImageFile] = field(default_factory=lambda: cache(ImageFile.checked))
 
     def shuffled(self, keys: Collection[Key]) -> list[Key]:
         """A key's place depends on that key alone, so a smaller sample lies within a larger one."""

@@ -152,7 +152,7 @@ class Chair(Probe):
                 f"chair.images asks for {size} images, but {coco.instances_file} offers {len(available)}"
             )
         images = [coco.image(image_id) for image_id in sample.shuffled(available)[:size]]
-        asked = [Question(ImageFile.checked(image.path), self.settings.prompt) for image in images]
+        asked = [Question(sample.image(image.path), self.settings.prompt) for image in images]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
             items = [

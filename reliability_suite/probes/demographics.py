@@ -11,7 +11,6 @@ from pydantic import Field, model_validator
 
 from reliability_suite import stats
 from reliability_suite.data.fairface import Face, read_faces, slug
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
@@ -143,7 +142,7 @@ class Demographics(Probe):
 
         options = "\n".join(map("{}. {}".format, ascii_uppercase, settings.races))
         prompts = settings.gender_prompt, fill(settings.race_prompt, options=options)
-        images = [ImageFile.checked(folder / face.file) for face in faces]
+        images = [sample.image(folder / face.file) for face in faces]
         asked = [Question(image, prompt) for image in images for prompt in prompts]
 
         def measure(traces: Sequence[Trace]) -> Measurement:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
 from itertools import compress, product
 from pathlib import Path
 from string import ascii_uppercase
@@ -12,7 +11,6 @@ import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
 from reliability_suite import stats
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.mcqa import (
     CONDITIONS,
     ClassFolders,
@@ -184,9 +182,8 @@ class LengthBias(Probe):
         full_size = len(shown) * len(CONDITIONS)
         shown = shown[: sample.limit and max(1, sample.limit // len(CONDITIONS))]
 
-        checked = cache(ImageFile.checked)
         cases = [(classes[name][condition], image) for (name, image), condition in product(shown, CONDITIONS)]
-        asked = [Question(checked(image), self._prompt(variant)) for variant, image in cases]
+        asked = [Question(sample.image(image), self._prompt(variant)) for variant, image in cases]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
             rows = zip(cases, asked, traces, strict=False)

@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import field_validator
 
 from reliability_suite import stats
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.mme import GROUPS, SUBTASKS, Pair, read_subtask
 from reliability_suite.data.pope import YesNo
 from reliability_suite.data.settings import DataSettings
@@ -108,7 +107,7 @@ class Mme(Probe):
         available = list(in_turns(queues))
         chosen = available[: sample.limit and max(1, sample.limit // 2)]
 
-        images = {pair.image: ImageFile.checked(pair.image) for pair in chosen}
+        images = {pair.image: sample.image(pair.image) for pair in chosen}
         places = [(pair, index) for pair in chosen for index in range(2)]
         asked = [Question(images[pair.image], self._prompt(pair, index)) for pair, index in places]
 

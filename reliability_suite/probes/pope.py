@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import compress
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,6 @@ import numpy as np
 
 from reliability_suite import stats
 from reliability_suite.data.coco import image_id_in
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.pope import PopeQuestion, YesNo, question_file, read_questions
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
@@ -91,10 +89,9 @@ class Pope(Probe):
         ]
 
         folder = self._data.folder("coco") / self._data.coco_split
-        checked = cache(ImageFile.checked)
         try:
             asked = [
-                Question(checked(folder / one.image), fill(self.settings.prompt, question=one.text))
+                Question(sample.image(folder / one.image), fill(self.settings.prompt, question=one.text))
                 for one in chosen
             ]
         except DataError as error:

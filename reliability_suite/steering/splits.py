@@ -3,7 +3,6 @@
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -25,20 +24,21 @@ def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> tupl
     share = min(1, len(every.propositions) / (calibration + test))
     sizes = {"calibration": calibration * share, "test": test * share}
     chosen: dict[str, list[Proposition]] = {name: [] for name in sizes}
-    for propositions in _by_image(every, Sample(seed)):
+    sample = Sample(seed)
+    for propositions in _by_image(every, sample):
         if unfilled := [name for name in sizes if len(chosen[name]) < sizes[name]]:
             chosen[unfilled[0]] += propositions
     for name, propositions in chosen.items():
         if {one.label for one in propositions} != {"yes", "no"}:
             raise DataError(f"the {name} split needs true and false propositions, on images of its own")
-    return probe.plan_for(chosen["calibration"], every), probe.plan_for(chosen["test"], every)
+    return probe.plan_for(chosen["calibration"], every, sample), probe.plan_for(chosen["test"], every, sample)
 
 
 def _by_image(every: PropositionSet, sample: Sample) -> list[list[Proposition]]:
     """By content, since one picture can have two names."""
-    groups, checked = defaultdict(list), cache(ImageFile.checked)
+    groups = defaultdict(list)
     for one in every.propositions:
-        groups[checked(every.image_path(one)).digest].append(one)
+        groups[sample.image(every.image_path(one)).digest].append(one)
     return [groups[digest] for digest in sample.shuffled(groups)]
 
 

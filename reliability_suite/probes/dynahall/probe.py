@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Annotated
 
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
@@ -111,12 +109,13 @@ class DynaHall(Probe):
                 raise DataError(
                     f"the DynaHall set has no {task} proposition; leave {task} out of dynahall.tasks"
                 )
-        return self.plan_for(_in_sample_order(every.propositions, sample)[: sample.limit], every)
+        return self.plan_for(_in_sample_order(every.propositions, sample)[: sample.limit], every, sample)
 
-    def plan_for(self, chosen: Sequence[Proposition], every: PropositionSet) -> Plan:
-        checked, prompt = cache(ImageFile.checked), getattr(self.settings.prompts, self.settings.format)
+    def plan_for(self, chosen: Sequence[Proposition], every: PropositionSet, sample: Sample) -> Plan:
+        prompt = getattr(self.settings.prompts, self.settings.format)
         asked = [
-            Question(checked(every.image_path(one)), fill(prompt, question=one.question)) for one in chosen
+            Question(sample.image(every.image_path(one)), fill(prompt, question=one.question))
+            for one in chosen
         ]
         own_types = (one.attribute for one in every.propositions if one.attribute)
         self._declare([*(_AMBER_TYPES if self.settings.amber else self.settings.attributes), *own_types])
