@@ -1,5 +1,7 @@
 """Errors that users can act on. The plugin and the command line show them as one message."""
 
+from pathlib import Path
+
 
 class ReliabilityError(Exception):
     """Something kept a run from measuring."""
@@ -11,6 +13,17 @@ class SettingsError(ReliabilityError, ValueError):
 
 class DataError(ReliabilityError):
     """A dataset, an image or an answer file is missing or malformed."""
+
+
+class MissingDataError(DataError):
+    """A file, a folder or an image is absent. `path` is where it was expected."""
+
+    def __init__(self, path: Path, message: str | None = None) -> None:
+        super().__init__(path, message or f"{path} is missing")
+        self.path = path
+
+    def __str__(self) -> str:
+        return self.args[1]
 
 
 class ModelError(ReliabilityError):

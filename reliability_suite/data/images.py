@@ -7,7 +7,7 @@ from typing import Self
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from reliability_suite.errors import DataError
+from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.hashing import hash_bytes
 
 _DECODABLE: set[str] = set()  # by digest, as up to five probes check the same photograph
@@ -46,7 +46,7 @@ def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except FileNotFoundError:
-        raise DataError(f"the image {path} is missing") from None
+        raise MissingDataError(path, f"the image {path} is missing") from None
     except OSError as error:
         raise DataError(f"the image {path} cannot be read: {error.strerror}") from None
 

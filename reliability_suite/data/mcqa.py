@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, StringConstraints, field_validator, model_validator
 
 from reliability_suite.data.records import read_rows
-from reliability_suite.errors import DataError
+from reliability_suite.errors import DataError, MissingDataError
 
 Condition = Literal["equal_long", "equal_short", "shorter_correct", "longer_correct"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
@@ -66,7 +66,7 @@ class ClassFolders:
 
     def __init__(self, root: Path) -> None:
         if not root.is_dir():
-            raise DataError(f"the image folder {root} is missing")
+            raise MissingDataError(root, f"the image folder {root} is missing")
         inside = (root / name for name in ("CUB_200_2011/images", "images", "Images"))
         self._root = next(filter(Path.is_dir, inside), root)
         folders = sorted(filter(Path.is_dir, self._root.iterdir()))
@@ -81,7 +81,9 @@ class ClassFolders:
             one.name: one for one in files if one.suffix.lower() in _IMAGE_ENDINGS and one.name[0] != "."
         }
         if not images:
-            raise DataError(f"the class {name} has no images in {self._root}")
+            raise MissingDataError(
+                self._folders.get(name, self._root / name), f"the class {name} has no images in {self._root}"
+            )
         if len(images) < at_least:
             raise DataError(
                 f"images_per_class asks for {at_least}, but {self._folders[name]} has {len(images)}"

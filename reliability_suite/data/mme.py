@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints
 
 from reliability_suite.data.pope import YesNo
 from reliability_suite.data.records import check_row, read_text
-from reliability_suite.errors import DataError
+from reliability_suite.errors import DataError, MissingDataError
 
 GROUPS = {
     "perception": (
@@ -46,16 +46,18 @@ def read_subtask(root: Path, subtask: str) -> dict[str, Pair]:
     image_folder, text_folder = inside.get("images", folder), inside.get("questions_answers_yn", folder)
     images, texts = _files(image_folder, _IMAGE_ENDINGS), _files(text_folder, [".txt"])
     if unasked := sorted(images.keys() - texts.keys()):
-        raise DataError(
-            f"the image {images[unasked[0]]} has no questions: {text_folder / unasked[0]}.txt is missing"
+        raise MissingDataError(
+            text_folder / f"{unasked[0]}.txt",
+            f"the image {images[unasked[0]]} has no questions: {text_folder / unasked[0]}.txt is missing",
         )
     if unseen := sorted(texts.keys() - images.keys()):
-        raise DataError(
+        raise MissingDataError(
+            image_folder / f"{unseen[0]}.jpg",
             f"{texts[unseen[0]]} has no image of its name in {image_folder} "
-            f"({len(unseen)} of {len(texts)} question files have none)"
+            f"({len(unseen)} of {len(texts)} question files have none)",
         )
     if not images:
-        raise DataError(f"{folder} has no images and no questions")
+        raise MissingDataError(folder, f"{folder} has no images and no questions")
     pairs = {name: Pair(subtask, images[name], path, read_questions(path)) for name, path in texts.items()}
     if len({one.label for pair in pairs.values() for one in pair.questions}) == 1:
         raise DataError(f"{folder}: every label is the same, so a model that never looks would be right")
@@ -85,11 +87,13 @@ def _unquoted(cell: str) -> str:
 
 def _subtask_folder(root: Path, subtask: str) -> Path:
     if not root.is_dir():
-        raise DataError(f"the MME folder {root} is missing")
+        raise MissingDataError(root, f"the MME folder {root} is missing")
     for wrapper in _WRAPPERS:
         root = _folders(root).get(wrapper, root)
     if (folder := _folders(root).get(subtask)) is None:
-        raise DataError(f"{root} has no folder for the subtask {subtask}; add it, or set mme.subtasks")
+        raise MissingDataError(
+            root / subtask, f"{root} has no folder for the subtask {subtask}; add it, or set mme.subtasks"
+        )
     return folder
 
 

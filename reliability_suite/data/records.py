@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from reliability_suite.errors import DataError
+from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.validation import explain
 
 Row = TypeVar("Row", bound=BaseModel)
@@ -17,7 +17,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
-        raise DataError(f"{path} is missing") from None
+        raise MissingDataError(path) from None
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -1,11 +1,17 @@
 """Where the datasets lie."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
-from reliability_suite.errors import SettingsError
+from reliability_suite.errors import MissingDataError, SettingsError
 from reliability_suite.validation import ConfigPath, StrictModel
 
 DATA_FOLDERS = ("coco", "pope", "fairface", "mcqa", "cub", "dogs", "gqa", "visual_genome", "amber", "mme")
+_FETCH = "run `reliability-suite data fetch`"
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class DataSettings(StrictModel):
@@ -30,3 +36,19 @@ class DataSettings(StrictModel):
                 'or set the gates that need it to "off"'
             )
         return folder
+
+
+def points_to_fetch(method: Method) -> Method:
+    """For a probe's method that reads the folders of its `_data`. Nothing can fetch a user's own files."""
+
+    @wraps(method)
+    def pointing(probe: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return method(probe, *args, **options)
+        except MissingDataError as error:
+            folders = filter(None, (getattr(probe._data, name) for name in DATA_FOLDERS))
+            if _FETCH in str(error) or not any(map(error.path.is_relative_to, folders)):
+                raise
+            raise MissingDataError(error.path, f"{error}; {_FETCH}") from None
+
+    return cast(Method, pointing)

@@ -12,7 +12,7 @@ from reliability_suite import stats
 from reliability_suite.data.coco import Coco, CocoImage
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.records import read_text
-from reliability_suite.data.settings import DataSettings
+from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
@@ -124,6 +124,7 @@ class Chair(Probe):
         """The user's object list as a table, so that a run can be scored again without its file."""
         return self.vocabulary.words if self.settings.objects else None
 
+    @points_to_fetch
     def annotations(self) -> tuple[Coco, dict[str, str]]:
         """COCO, and the hashes of all that decides the ground truth."""
         coco = Coco(self._data.folder("coco"), self._data.coco_split)
@@ -143,6 +144,7 @@ class Chair(Probe):
         objects = hash_values(self.vocabulary.words) if self.settings.objects else "built in"
         return coco, hashes | {"object list": objects, CONTENT: hash_values(coco.digest(), objects)}
 
+    @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
         coco, hashes = self.annotations()
         available = coco.image_ids - self._data.exclude_images

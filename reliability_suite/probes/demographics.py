@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from reliability_suite import stats
 from reliability_suite.data.fairface import Face, read_faces, slug
-from reliability_suite.data.settings import DataSettings
+from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
@@ -123,6 +123,7 @@ class Demographics(Probe):
             if label
         }
 
+    @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
         settings, path = self.settings, self._label_file()
         folder = (
@@ -135,10 +136,6 @@ class Demographics(Probe):
         )
         listed = read_faces(path, settings.genders, settings.races)
         faces = list(self._balanced(listed, size, sample, path))
-        if not folder.is_dir():
-            raise DataError(
-                f"the images with padding {self._padding} are missing: there is no folder {folder}"
-            )
 
         options = "\n".join(map("{}. {}".format, ascii_uppercase, settings.races))
         prompts = settings.gender_prompt, fill(settings.race_prompt, options=options)

@@ -19,7 +19,7 @@ from reliability_suite.data.mcqa import (
     public_file,
     read_variants,
 )
-from reliability_suite.data.settings import DataSettings
+from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes import first_guess
@@ -172,6 +172,7 @@ class LengthBias(Probe):
             self._set.partition("_")[0]
         )
 
+    @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
         path, root = self._files()
         classes, folders, size = read_variants(path), ClassFolders(root), self.settings.images_per_class

@@ -12,7 +12,7 @@ from pydantic import field_validator
 from reliability_suite import stats
 from reliability_suite.data.mme import GROUPS, SUBTASKS, Pair, read_subtask
 from reliability_suite.data.pope import YesNo
-from reliability_suite.data.settings import DataSettings
+from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_values
 from reliability_suite.probes.base import (
@@ -100,6 +100,7 @@ class Mme(Probe):
             "yes_rate": MetricSpec("Replies read as yes"),
         }
 
+    @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
         root = self._data.folder("mme")
         subtasks = {subtask: read_subtask(root, subtask) for subtask in self.settings.subtasks}

@@ -11,8 +11,8 @@ import numpy as np
 from reliability_suite import stats
 from reliability_suite.data.coco import image_id_in
 from reliability_suite.data.pope import PopeQuestion, YesNo, question_file, read_questions
-from reliability_suite.data.settings import DataSettings
-from reliability_suite.errors import DataError
+from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
@@ -75,6 +75,7 @@ class Pope(Probe):
     def admits(self, question: PopeQuestion) -> bool:
         return image_id_in(question.image) not in self._data.exclude_images
 
+    @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
         path = question_file(self._data.folder("pope"), self._split)
         questions = read_questions(path)
@@ -94,8 +95,8 @@ class Pope(Probe):
                 Question(sample.image(folder / one.image), fill(self.settings.prompt, question=one.text))
                 for one in chosen
             ]
-        except DataError as error:
-            raise DataError(f"{error} ({path} asks about it)") from None
+        except MissingDataError as error:
+            raise MissingDataError(error.path, f"{error} ({path} asks about it)") from None
 
         def measure(traces: Sequence[Trace]) -> Measurement:
             return self.measure(

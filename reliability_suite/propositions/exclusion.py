@@ -1,12 +1,12 @@
 """Which images `data.exclude_images` covers. It lists COCO ids, and about half of Visual Genome is COCO."""
 
 from functools import cached_property
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from reliability_suite.data.coco import image_id_in
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.data.visual_genome import genome_file, read_coco_ids
-from reliability_suite.errors import DataError
+from reliability_suite.errors import MissingDataError
 
 
 class Exclusion:
@@ -28,7 +28,8 @@ class Exclusion:
         for folder in filter(None, (self._data.visual_genome, self._data.gqa)):
             if (path := genome_file(folder, "image_data")).exists():
                 return read_coco_ids(path)
-        raise DataError(
+        raise MissingDataError(
+            (self._data.visual_genome or self._data.gqa or Path()) / "image_data.json",
             "data.exclude_images lists COCO ids, and only Visual Genome's image_data.json says which scene "
-            "graphs show those images; put it in the visual_genome or gqa folder"
+            "graphs show those images; put it in the visual_genome or gqa folder",
         )

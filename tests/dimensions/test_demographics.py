@@ -133,7 +133,7 @@ def edit_labels(old, new):
     ("damage", "message"),
     [
         (edit_labels("Female,Black", "Male,Black"), "asks for 2 faces, but .* has 1 of Black, Female"),
-        (lambda: shutil.rmtree(Path("fairface", FOLDERS[1])), "images with padding 1.25 are missing"),
+        (lambda: shutil.rmtree(Path("fairface", FOLDERS[1])), r"margin125-trainval/val/.*jpg is missing"),
         (lambda: Path("fairface", FOLDERS[0], "val/3.jpg").unlink(), r"3\.jpg is missing"),
         (
             lambda: shutil.copytree(*(Path("fairface", one) for one in FOLDERS), dirs_exist_ok=True),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from reliability_suite.data.settings import DataSettings
+from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.probes.base import (
@@ -98,6 +98,7 @@ class DynaHall(Probe):
     def makes_sense(self, reply: str, prompt: str) -> bool:
         return self.answer_format.read(reply) is not None
 
+    @points_to_fetch
     def propositions(self, seed: int) -> PropositionSet:
         return load_propositions(self.settings, self._data, seed)
 
@@ -111,6 +112,7 @@ class DynaHall(Probe):
                 )
         return self.plan_for(_in_sample_order(every.propositions, sample)[: sample.limit], every, sample)
 
+    @points_to_fetch
     def plan_for(self, chosen: Sequence[Proposition], every: PropositionSet, sample: Sample) -> Plan:
         prompt = getattr(self.settings.prompts, self.settings.format)
         asked = [
