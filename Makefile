@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint demo-model faults
+.PHONY: demo test lint check-wheel demo-model faults
 
 demo: $(INSTALLED)
 	$(BIN)/pytest suites/
@@ -15,6 +15,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel is built from the sdist, so this checks both.
+check-wheel: $(INSTALLED)
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	.ci/check-install dist/*.whl
 
 demo-model: $(INSTALLED)
 	$(BIN)/python -m fixtures.training

@@ -26,8 +26,10 @@ from reliability_suite.probes.dynahall import DynaHall, DynaHallSettings
 from reliability_suite.probes.language import Language, LanguageSettings
 from reliability_suite.probes.length_bias import LengthBiasSettings, length_bias_dimensions
 from reliability_suite.probes.mme import Mme, MmeSettings
+from reliability_suite.probes.own import OwnName, OwnProbe, OwnSettings
 from reliability_suite.probes.pope import Pope, PopeSettings
 from reliability_suite.sampling import Decoding
+from reliability_suite.shipped import SUITES
 from reliability_suite.validation import ConfigPath, StrictModel, beside_config, explain
 
 
@@ -71,7 +73,19 @@ class Settings(StrictModel):
     length_bias: LengthBiasSettings = LengthBiasSettings()
     dynahall: DynaHallSettings = DynaHallSettings()
     mme: MmeSettings = MmeSettings()
+    own: dict[OwnName, OwnSettings] = Field(default_factory=dict)
     gates: GateTable = Field(default_factory=dict)
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _under_the_root(cls, data: Any) -> Any:
+        """`root` stands for a folder of each dataset's name inside it."""
+        if not (isinstance(data, dict) and "root" in data):
+            return data
+        if not (isinstance(root := data["root"], str) and root.strip()):
+            raise ValueError(f"root must be a folder's path, not {root!r}")
+        named = {key: value for key, value in data.items() if key != "root"}
+        return {name: Path(root, name) for name in DATA_FOLDERS} | named
 
     @cached_property
     def dimensions(self) -> dict[str, Dimension]:
@@ -88,6 +102,7 @@ class Settings(StrictModel):
             *length_bias_dimensions(self.length_bias, data),
             DynaHall(self.dynahall, data),
             *([Mme(self.mme, data)] if self.mme.enabled else []),
+            *(OwnProbe(name, settings) for name, settings in self.own.items()),
         ]
         return {dimension.name: dimension for dimension in every}
 
@@ -125,7 +140,7 @@ class Options:
                 raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
         model = {"path": self.model, "base": self.base, "device": self.device, "dtype": self.dtype}
         model |= {"steering": self.steering, "step": self.step}
-        data = {name: Path(self.data, name) for name in DATA_FOLDERS} if self.data else {}
+        data = {"root": self.data} if self.data else {}
         own = {"store": self.store, "profile": self.profile}
         layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
         return _checked(layer | {key: value for key, value in own.items() if value}, "options", folder=None)
@@ -136,19 +151,29 @@ def load_settings(
 ) -> tuple[Settings, Path | None]:
     """The settings, and the file they came from. With neither a model nor data they are the demo's."""
     overrides = options.as_layer()
-    path = Path(options.suite_config) if options.suite_config else _find_config([Path.cwd(), *search_from])
+    # Whatever lies above an installed package has nothing to do with this run.
+    starts = [Path.cwd(), *(folder for folder in search_from if folder != SUITES)]
+    path = Path(options.suite_config) if options.suite_config else find_config(starts)
     layer = _merged(_read_layer(path) if path else {}, overrides)
 
-    if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"]):
+    if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"] or layer.get("own")):
         layer = _merged(_read_layer(demo.CONFIG), layer)
     try:
         settings = Settings.model_validate(layer)
-        settings.checklist  # noqa: B018 (building it checks the gate patterns)
+        _check_gates(settings)
     except (ValidationError, SettingsError) as error:
         raise SettingsError(
             f"{path}: {explain(error) if isinstance(error, ValidationError) else error}"
         ) from None
     return settings, path
+
+
+def _check_gates(settings: Settings) -> None:
+    gates = settings.checklist  # building it checks the patterns
+    for name in settings.own:
+        accuracy, floor = (f"own.{name}.{key}" for key in ("accuracy", "invalid_rate"))
+        if accuracy not in gates and gates[floor].limit:
+            raise SettingsError(f'own.{name} has no limit; add "{accuracy}" = {{ min = 0.9 }} to [gates]')
 
 
 def stored_settings(recorded: Mapping[str, Any], source: str) -> Settings:
@@ -166,7 +191,7 @@ def with_gates_of(path: Path, settings: Settings) -> Settings:
     return Settings.model_validate(_merged(settings.model_dump(), {"gates": gates}))
 
 
-def _find_config(starts: Iterable[Path]) -> Path | None:
+def find_config(starts: Iterable[Path]) -> Path | None:
     for start in starts:
         for folder in (start, *start.parents):
             if (path := folder / "reliability.toml").is_file():

@@ -1,12 +1,11 @@
-"""Where the embedded demo lies: inside an installed package, or beside it in a checkout."""
+"""The embedded demo."""
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
-_FOLDER = (_PACKAGE if (_PACKAGE / "fixtures").is_dir() else _PACKAGE.parent) / "fixtures" / "demo"
+from reliability_suite.shipped import DEMO
 
-CONFIG = _FOLDER / "reliability.toml"
-CHECKPOINT = _FOLDER / "checkpoint"
+CONFIG = DEMO / "reliability.toml"
+CHECKPOINT = DEMO / "checkpoint"
 NOTICE = "This is the embedded demo: a toy model on drawn scenes. It says nothing about your model."
 
 

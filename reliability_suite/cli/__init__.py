@@ -1,20 +1,28 @@
 """The `reliability-suite` command."""
 
 import sys
+from contextlib import suppress
 from pkgutil import resolve_name
 
 import typer
 
-from reliability_suite.errors import ReliabilityError
+from reliability_suite.interruption import cause_of, interruptible, interruption, show_if_unexpected
 
 # By section of the help. Each command has its place in this package, and its line.
 _COMMANDS = {
+    "Set up": {
+        "init": ("init:init", "Add the suites, the settings and a CI workflow to a repository."),
+        "data": ("data:app", "List, check and fetch the datasets and hub models of a run."),
+    },
     "Gate": {
+        "run": ("run:run", "Gate a checkpoint: pytest on the shipped suites."),
         "generate": ("generate:generate", "Fill the trace store, from one process or many machines."),
         "score": ("score:app", "Gate answers or captions that another harness made."),
         "report": ("report:report", "Write a run's report again, with new limits if wanted."),
     },
     "Track": {
+        "pin": ("pin:pin", "Keep a run as the baseline."),
+        "store": ("store:app", "List the trace store, and prune it."),
         "compare": ("tracking:compare", "List what moved between two runs."),
         "history": ("tracking:history", "Chart every metric over training steps."),
     },
@@ -27,6 +35,7 @@ _COMMANDS = {
         "propositions": ("propositions:propositions", "Save the set that DynaHall would ask."),
     },
 }
+_PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True}  # to pytest
 
 
 def application(wanted: str | None) -> typer.Typer:
@@ -43,15 +52,33 @@ def application(wanted: str | None) -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name)
             else:
-                app.command(name, short_help=line, rich_help_panel=section)(command)
+                parsing = _PASSING_ON if name == "run" else None
+                app.command(name, short_help=line, rich_help_panel=section, context_settings=parsing)(command)
     return app
 
 
 def main() -> None:
-    try:
-        application(next((word for word in sys.argv[1:] if not word.startswith("-")), None))()
-    except ReliabilityError as error:
+    """Only a command's own `typer.Exit` may give 0 or 1. Any other ending measured nothing, and gives 2."""
+    with interruptible():
+        try:
+            application(next((word for word in sys.argv[1:] if not word.startswith("-")), None))()
+        except SystemExit as stop:
+            reason = stop.__context__  # what typer turned into it
+            if isinstance(reason, typer.Exit) and not reason.__cause__:
+                raise
+            if reason is None or isinstance(reason, typer.Exit):  # somebody's sys.exit, or a signal
+                _show((reason and reason.__cause__) or stop)
+        except (Exception, KeyboardInterrupt) as error:
+            _show(error)
+        sys.exit(2)
+
+
+def _show(error: BaseException) -> None:
+    cause = cause_of(error)
+    if not interruption():  # the signal may have cut short an import that this one needs
         from reliability_suite.report.wording import printable
 
-        typer.secho(f"ERROR: {printable(str(error))}", fg="red", err=True)
-        sys.exit(2)
+        cause = printable(cause)
+    with suppress(OSError):  # the log may be on the disk that is full
+        show_if_unexpected(error)
+        typer.secho(f"ERROR: {cause}", fg="red", err=True)

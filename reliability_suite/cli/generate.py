@@ -14,6 +14,7 @@ from reliability_suite.cli.options import (
     ItemLimit,
     ModelName,
     ProfileName,
+    SteeringFile,
     Store,
     SuiteConfig,
 )
@@ -28,7 +29,7 @@ from reliability_suite.runs.team import Launched
 def generate(
     model: ModelName = None,
     base: Base = None,
-    steering: Annotated[str | None, typer.Option(metavar="FILE", help="A file from `steer`.")] = None,
+    steering: SteeringFile = None,
     data: Data = None,
     suite_config: SuiteConfig = None,
     store: Store = None,

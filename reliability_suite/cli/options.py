@@ -1,24 +1,26 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from reliability_suite.probes.base import Profile
+from reliability_suite.option_help import RUN_OPTIONS
 
-ModelName = Annotated[
-    str | None,
-    typer.Option(
-        "--model", help="A checkpoint folder, a hub id or package.module:factory (default: the demo)."
-    ),
-]
-Base = Annotated[str | None, typer.Option(help="The model that supplies what a fine-tune lacks.")]
-SuiteConfig = Annotated[str | None, typer.Option(metavar="FILE", help="The settings.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")]
-DType = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16.")]
-Data = Annotated[str | None, typer.Option(metavar="DIR", help="The folder of datasets.")]
-Store = Annotated[str | None, typer.Option(metavar="DIR", help="Where traces are kept between runs.")]
-ProfileName = Annotated[Profile | None, typer.Option(help="The size of the samples.")]
-ItemLimit = Annotated[int | None, typer.Option(min=1, metavar="N", help="About N items per probe.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the results.")]
+
+def option(name: str, **checks: Any) -> Any:
+    placeholder, line = RUN_OPTIONS[name]
+    return typer.Option(name, metavar=placeholder, help=line, **checks)
+
+
+ModelName = Annotated[str | None, option("--model")]
+Base = Annotated[str | None, option("--base")]
+SteeringFile = Annotated[str | None, option("--steering")]
+SuiteConfig = Annotated[str | None, option("--suite-config")]
+Device = Annotated[str | None, option("--device")]
+DType = Annotated[str | None, option("--dtype")]
+Data = Annotated[str | None, option("--data")]
+Store = Annotated[str | None, option("--store")]
+ProfileName = Annotated[str | None, option("--profile")]
+ItemLimit = Annotated[int | None, option("--limit", min=1)]
+Out = Annotated[Path | None, option("--out")]

@@ -9,7 +9,7 @@ import pytest
 from reliability_suite.config import Settings
 
 _NO_GATE = "no limit is set"
-_OPT_IN = ("attention.", "length_bias.", "mme.")  # the settings decide whether these have any metric
+_OPT_IN = ("attention.", "length_bias.", "mme.", "own.")  # the settings decide whether these exist
 
 
 def parametrize(

@@ -44,15 +44,15 @@ def as_toml(stored: Mapping[str, Any]) -> str:
 
 def _entries(table: Mapping[str, Any]) -> Iterator[str]:
     for key, value in table.items():
-        if value is not None and (written := _value(value)) != "{  }":
+        if value is not None and (written := toml_value(value)) != "{  }":
             bare = re.fullmatch(r"[A-Za-z0-9_-]+", key)
-            yield f"{key if bare else _value(key)} = {written}"
+            yield f"{key if bare else toml_value(key)} = {written}"
 
 
-def _value(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, dict):
         return f"{{ {', '.join(_entries(value))} }}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(toml_value, value))}]"
     written = json.dumps(value, ensure_ascii=False)
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in written)

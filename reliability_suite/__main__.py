@@ -1,0 +1,3 @@
+from reliability_suite.cli import main
+
+main()

@@ -1,0 +1,32 @@
+"""Whether a reply gives an expected answer. None means that it cannot be read."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+
+from reliability_suite.scoring.reply import answer_text
+from reliability_suite.scoring.yes_no import parse_yes_no
+
+Check = Callable[[str, str], bool | None]
+
+# A number keeps its sign and its decimals, so that -1.5 is neither 1.5 nor 5.
+_WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?!\w)|\w+")
+
+
+def _words(text: str) -> str:
+    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", answer_text(text)).casefold()))
+
+
+def _exact(reply: str, answer: str) -> bool | None:
+    return said == _words(answer) if (said := _words(reply)) else None
+
+
+def _contains(reply: str, answer: str) -> bool | None:
+    return f" {_words(answer)} " in f" {said} " if (said := _words(reply)) else None
+
+
+def _yes_no(reply: str, answer: str) -> bool | None:
+    return said == answer.lower() if (said := parse_yes_no(reply)) else None
+
+
+CHECKS: Mapping[str, Check] = {"exact": _exact, "contains": _contains, "yes_no": _yes_no}

@@ -1,0 +1,35 @@
+"""Keeping a run as the baseline, which moves only on request."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from reliability_suite import demo
+from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.report.files import write_files
+from reliability_suite.report.wording import printable
+from reliability_suite.tracking.differences import differences
+from reliability_suite.tracking.replay import read_finished
+from reliability_suite.tracking.show_differences import comparison_lines
+
+
+def pin_run(run: Path, baseline: Path, *, replace: bool) -> Iterator[str]:
+    """Yields what there is to say, as it goes."""
+    results = read_finished(run)
+    if baseline.is_dir():
+        raise SettingsError(f"--to names the folder {baseline}; name a file")
+    if baseline.exists():
+        try:
+            yield from comparison_lines(differences(baseline, run))
+        except DataError as error:  # as after a change of prompts, which is a reason to pin anew
+            yield printable(f"Not compared: {error}")
+        if not replace:
+            raise SettingsError(f"{baseline} exists; pass --replace to move the baseline to this run")
+    source = run / "results.json" if run.is_dir() else run
+    write_files({baseline.name: source.read_bytes()}, baseline.parent)
+    if missed := [name for name, gate in results.gates.items() if gate.missed]:
+        yield printable(f"It misses these limits: {', '.join(missed)}")
+    if results.omissions:
+        yield printable(f"Later runs are compared on its items alone: {'; '.join(results.omissions)}")
+    if results.demo:
+        yield demo.NOTICE
+    yield printable(f"Pinned {results.subject}. Commit {baseline}, and pass --baseline={baseline}")

@@ -1,0 +1,43 @@
+"""`reliability-suite pin`."""
+
+from pathlib import Path
+
+from tests.support import always_reply
+
+BASELINE = Path("reliability-baseline.json")
+
+
+def test_a_baseline_moves_only_on_request_and_shows_what_that_accepts(
+    project, run_suites, command, checkpoint
+):
+    run_suites("-k", "pope")
+    assert "gates are deselected" in command("pin", "out").output
+    pinned = BASELINE.read_bytes()
+    assert pinned == Path("out/results.json").read_bytes()
+
+    always_reply(checkpoint, "Yes")
+    run_suites("-k", "pope", model=checkpoint)
+    refused = command("pin", "out")
+    assert (refused.code, BASELINE.read_bytes()) == (2, pinned)
+    assert "pope.random.yes_bias" in refused.output
+    assert "--replace" in refused.output
+
+    moved = command("pin", "out", "--replace")
+    assert "It misses these limits: pope.random.yes_bias" in moved.output
+    assert BASELINE.read_bytes() == Path("out/results.json").read_bytes()
+
+
+def test_a_run_that_measured_nothing_is_not_pinned(project, run_suites, command):
+    run_suites(model="no/such/folder/here")
+    assert "ended in an error" in command("pin", "out").output
+    assert not BASELINE.exists()
+
+
+def test_a_baseline_with_other_prompts_can_be_replaced(project, run_suites, command):
+    run_suites("-k", "pope", "--limit=8")
+    command("pin", "out")
+    project(replace=('"{question}"', '"{question} "'))
+    run_suites("-k", "pope", "--limit=8")
+    moved = command("pin", "out", "--replace")
+    assert moved.code == 0
+    assert "their prompts differ" in moved.output
