@@ -10,19 +10,19 @@ from reliability_suite.scoring.yes_no import parse_yes_no
 Check = Callable[[str, str], bool | None]
 
 # A number keeps its sign and its decimals, so that -1.5 is neither 1.5 nor 5.
-_WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?!\w)|\w+")
+_WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?!\w)|[^\W_]+")
 
 
 def _words(text: str) -> str:
-    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", answer_text(text)).casefold()))
+    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 
 def _exact(reply: str, answer: str) -> bool | None:
-    return said == _words(answer) if (said := _words(reply)) else None
+    return said == _words(answer) if (said := _words(answer_text(reply))) else None
 
 
 def _contains(reply: str, answer: str) -> bool | None:
-    return f" {_words(answer)} " in f" {said} " if (said := _words(reply)) else None
+    return f" {_words(answer)} " in f" {said} " if (said := _words(answer_text(reply))) else None
 
 
 def _yes_no(reply: str, answer: str) -> bool | None:

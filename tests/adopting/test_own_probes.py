@@ -104,6 +104,7 @@ def test_a_bad_row_is_named(probe, run_suites, change, message):
         ("exact", "**Stop.**", "stop", True),
         ("exact", "<think>go?</think> Stop", "STOP", True),
         ("exact", "Do not stop", "stop", False),
+        ("exact", "Why not", "why_not?", True),
         ("exact", "...", "stop", None),
         ("exact", "-1.5", "1.5", False),
         ("exact", "Cafe\u0301", "caf\u00e9", True),
