@@ -5,8 +5,9 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, StringConstraints
 
+from reliability_suite.data.files import json_file, subfolders
 from reliability_suite.data.pope import YesNo
-from reliability_suite.data.records import read_rows
+from reliability_suite.data.records import Words, read_rows
 from reliability_suite.errors import DataError
 from reliability_suite.validation import suggestion
 
@@ -20,7 +21,6 @@ _TYPES = {
     "relation": ("relation", None),
 }
 _LABELS: dict[str, YesNo] = {"yes": "yes", "no": "no"}
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class AmberQuestion(NamedTuple):
@@ -38,12 +38,12 @@ class _Row(BaseModel):
 
 
 class _Query(_Row):
-    image: _Words
-    query: _Words
+    image: Words
+    query: Words
 
 
 class _Annotation(_Row):
-    type: Annotated[_Words, StringConstraints(to_lower=True)]
+    type: Annotated[Words, StringConstraints(to_lower=True)]
     truth: Any
 
 
@@ -51,13 +51,12 @@ Row = TypeVar("Row", bound=_Row)
 
 
 def amber_files(folder: Path) -> tuple[Path, Path]:
-    """The queries and the annotations, wherever they lie in the folder. The plainest name wins."""
-
-    def find(stem: str) -> Path:
-        found = sorted(folder.rglob(f"{stem}*.json"))
-        return min(found, key=lambda path: len(path.name), default=folder / f"{stem}.json")
-
-    return find("query_all"), find("annotations")
+    """The queries and the annotations, in a clone of AMBER's repository or taken out of it."""
+    inner = ("data", "query", "data/query")
+    folders = [folder, *subfolders(folder, *inner, *(f"AMBER/{name}" for name in inner))]
+    return json_file(folders, "query_all.json", "query_all*"), json_file(
+        folders, "annotations.json", "annotations*"
+    )
 
 
 def read_amber(query_file: Path, annotation_file: Path) -> list[AmberQuestion]:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from reliability_suite.data.coco import Coco, CocoImage, image_id_in
+from reliability_suite.data.coco import Coco, CocoImage
+from reliability_suite.data.coco_folder import image_id_in
 from reliability_suite.data.records import read_rows
 from reliability_suite.errors import DataError
 

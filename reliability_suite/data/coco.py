@@ -1,20 +1,25 @@
 """COCO annotations: each image's file, outlined objects and reference captions."""
 
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from pycocotools.coco import COCO
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from reliability_suite.data.records import check_row, read_json
-from reliability_suite.data.scene_graphs import Box
+from reliability_suite.data.coco_folder import CocoFolder
+from reliability_suite.data.records import Words, check_row, read_json, respelt
+from reliability_suite.data.scene_graphs import Box, Phrase
 from reliability_suite.errors import DataError
 from reliability_suite.hashing import hash_values
+
+_LISTS = frozenset({"images", "annotations", "categories"})
+_IDS = frozenset({"id", "image_id", "category_id"})
+_KEYS = _IDS | {"caption"}
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,11 @@ class Layout(NamedTuple):
 
 
 class _Category(BaseModel):
-    name: str
+    name: Phrase
 
 
 class _Image(BaseModel):
-    file_name: str
+    file_name: Words
 
 
 class _SizedImage(_Image):
@@ -65,21 +70,14 @@ class _Caption(BaseModel):
     caption: str
 
 
-def image_id_in(file_name: str) -> int | None:
-    """The id that ends a COCO file name of either release."""
-    match = re.search(r"(?:^|[_/\\])(\d{1,18})(?:\.[A-Za-z]+)?$", file_name.strip())
-    return int(match[1]) if match else None
-
-
 class Coco:
-    def __init__(self, folder: Path, split: str) -> None:
-        self.instances_file = folder / "annotations" / f"instances_{split}.json"
-        self.captions_file = folder / "annotations" / f"captions_{split}.json"
-        self._image_folder = folder / split
+    def __init__(self, folder: CocoFolder) -> None:
+        self.folder = folder
+        self.instances_file, self.captions_file = map(folder.annotations, ("instances", "captions"))
         self._instances = _index(self.instances_file, "images", "annotations", "categories")
         self._captions = _index(self.captions_file, "images", "annotations")
         self._names = {
-            key: check_row(row, _Category, f"{self.instances_file}, category {key}").name
+            key: " ".join(check_row(row, _Category, f"{self.instances_file}, category {key}").name.split())
             for key, row in self._instances.cats.items()
         }
         self.categories = frozenset(self._names.values())
@@ -87,18 +85,21 @@ class Coco:
 
     def image(self, image_id: int) -> CocoImage:
         row = check_row(self._instances.imgs[image_id], _Image, f"{self.instances_file}, image {image_id}")
+        return CocoImage(
+            id=image_id,
+            path=self.folder.image(row.file_name),
+            categories=self.categories_in(image_id),
+            captions=self.captions_of(image_id),
+        )
+
+    def captions_of(self, image_id: int) -> tuple[str, ...]:
         captions = [
             check_row(caption, _Caption, f"{self.captions_file}, caption {caption['id']}").caption
             for caption in self._captions.imgToAnns[image_id]
         ]
         if not captions:
             raise DataError(f"{self.captions_file} has no caption for image {image_id}")
-        return CocoImage(
-            id=image_id,
-            path=self._image_folder / row.file_name,
-            categories=self.categories_in(image_id),
-            captions=tuple(captions),
-        )
+        return tuple(captions)
 
     def digest(self) -> str:
         """Of each image's categories and captions."""
@@ -132,17 +133,29 @@ class Coco:
         return Layout(image.file_name, image.width, image.height, sorted(instances))
 
 
+_PARSED: WeakKeyDictionary[object, dict[Path, Coco]] = WeakKeyDictionary()
+
+
+def shared_coco(folder: CocoFolder, lifetime: object) -> Coco:
+    """Parsed once for all who name the same `lifetime`, and let go with it, as it fills a gigabyte."""
+    parsed, path = _PARSED.setdefault(lifetime, {}), folder.annotations("instances")
+    if path not in parsed:
+        parsed[path] = Coco(folder)
+    return parsed[path]
+
+
 def _index(path: Path, *lists: str) -> COCO:
     dataset = read_json(path)
+    with _blaming(path):
+        dataset = respelt(dataset, _LISTS) if isinstance(dataset, dict) else {}
     for key in lists:
-        if not isinstance(dataset, dict) or not isinstance(dataset.get(key), list) or not dataset[key]:
+        if not isinstance(dataset.get(key), list) or not dataset[key]:
             raise DataError(f"{path} is not a COCO annotation file: it lists no {key}")
     coco = COCO()
     coco.dataset = dataset
     with _blaming(path), redirect_stdout(io.StringIO()):
         for name in lists:
-            for row in dataset[name]:
-                row.update({key: int(row[key]) for key in ("id", "image_id", "category_id") if key in row})
+            dataset[name] = [_with_whole_ids(respelt(row, _KEYS)) for row in dataset[name]]
         coco.createIndex()
     for kind, used, listed in (("image", coco.imgToAnns, coco.imgs), ("category", coco.catToImgs, coco.cats)):
         if unknown := used.keys() - listed.keys():
@@ -150,6 +163,15 @@ def _index(path: Path, *lists: str) -> COCO:
                 f"{path}: an annotation names {kind} {min(unknown)}, which the file does not list"
             )
     return coco
+
+
+def _with_whole_ids(row: dict[str, Any]) -> dict[str, Any]:
+    for key in _IDS & row.keys():
+        if type(row[key]) is not int:
+            if not (number := float(row[key])).is_integer():
+                raise ValueError(f"its {key} is {row[key]!r}")
+            row[key] = int(number)
+    return row
 
 
 @contextmanager

@@ -2,10 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from reliability_suite.data.files import composed
 from reliability_suite.data.records import read_text
 from reliability_suite.errors import DataError
 
@@ -23,15 +24,22 @@ def slug(label: str) -> str:
 
 
 def read_faces(path: Path, genders: Sequence[str], races: Sequence[str]) -> list[Face]:
+    return checked_faces(_rows(path), genders, races)
+
+
+def checked_faces(
+    rows: Iterable[tuple[str, Sequence[str]]], genders: Sequence[str], races: Sequence[str]
+) -> list[Face]:
     """Labels are matched to the given ones, whatever their case and whether spaced or underscored."""
     known = [{slug(label): label for label in labels} for labels in (genders, races)]
     faces: dict[str, Face] = {}
-    for place, (file, *labels) in _rows(path):
+    for place, (file, *labels) in rows:
         for column, label, names in zip(_COLUMNS[1:], labels, known, strict=True):
             if slug(label) not in names:
                 raise DataError(f"{place}: the {column} {label!r} is none of {', '.join(names.values())}")
         face = Face(
-            file.replace("\\", "/"), *(names[slug(label)] for label, names in zip(labels, known, strict=True))
+            composed(file).replace("\\", "/").removeprefix("./"),
+            *(names[slug(label)] for label, names in zip(labels, known, strict=True)),
         )
         if not file or faces.setdefault(face.file, face) is not face:
             raise DataError(f"{place}: {f'{file} is listed twice' if file else 'the file is empty'}")

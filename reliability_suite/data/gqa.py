@@ -4,14 +4,14 @@ from pathlib import Path
 
 from pydantic import PositiveFloat
 
-from reliability_suite.data.records import check_row, read_json
+from reliability_suite.data.files import json_file, subfolders
+from reliability_suite.data.records import check_row, json_values
 from reliability_suite.data.scene_graphs import (
     BoxedRow,
     GraphRow,
     Phrase,
     Relation,
     SceneGraph,
-    annotation_file,
 )
 from reliability_suite.errors import DataError
 
@@ -33,17 +33,25 @@ class _Graph(GraphRow):
 
 
 def graph_file(folder: Path) -> Path:
-    unpacked = folder / "sceneGraphs"
-    return annotation_file(
-        unpacked if unpacked.is_dir() else folder, "val_sceneGraphs.json", "*sceneGraphs*.json"
-    )
+    folders = [folder, *subfolders(folder, "sceneGraphs")]
+    return json_file(folders, "val_sceneGraphs.json", "*sceneGraphs*", unless="train")
 
 
 def read_gqa(path: Path) -> list[SceneGraph]:
-    graphs = read_json(path)
-    if not isinstance(graphs, dict) or not graphs:
-        raise DataError(f"{path} is not a GQA scene graph file: it should be one object, keyed by image id")
-    return [_graph(key, check_row(row, _Graph, f"{path}, image {key}")) for key, row in graphs.items()]
+    """As JSON Lines, each line is such an object."""
+    graphs: dict[str, SceneGraph] = {}
+    for _, rows in json_values(path):
+        if not isinstance(rows, dict):
+            raise DataError(
+                f"{path} is not a GQA scene graph file: it should be one object, keyed by image id"
+            )
+        for key, row in rows.items():
+            if key in graphs:
+                raise DataError(f"{path} lists the image {key} twice")
+            graphs[key] = _graph(key, check_row(row, _Graph, f"{path}, image {key}"))
+    if not graphs:
+        raise DataError(f"{path} has no scene graphs")
+    return list(graphs.values())
 
 
 def _graph(image_id: str, row: _Graph) -> SceneGraph:

@@ -5,15 +5,23 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from reliability_suite.data.records import read_rows
+from reliability_suite.data.files import composed, folded, innermost, json_file, listing, subfolders
+from reliability_suite.data.records import Words, read_rows
 from reliability_suite.errors import DataError, MissingDataError
 
 Condition = Literal["equal_long", "equal_short", "shorter_correct", "longer_correct"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Letter = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True)]
 _IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp")
 
@@ -21,10 +29,14 @@ _IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp")
 class Variant(BaseModel):
     """A row names a class, not an image."""
 
-    mcq_id: Annotated[_Words, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
-    question_type: Annotated[Condition, BeforeValidator(lambda value: str(value).strip().lower())]
-    question: _Words
-    options: dict[_Letter, _Words]
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    mcq_id: Annotated[Words, AfterValidator(composed)]
+    question_type: Annotated[
+        Condition, BeforeValidator(lambda value: re.sub(r"[ -]", "_", str(value).strip().lower()))
+    ]
+    question: Words
+    options: dict[_Letter, Words]
     correct_answer: _Letter
 
     @field_validator("options")
@@ -45,8 +57,7 @@ def public_file(folder: Path, name: str) -> Path:
     """The file of a set such as `cub_with_name` or, failing that, the folder's one excerpt of it."""
     domain, _, setting = name.partition("_")
     stem = f"len_bias_variants_{domain}_hard_{setting}"
-    others = sorted(folder.glob(f"{stem}.*json*"))
-    return others[0] if len(others) == 1 else folder / f"{stem}.json"
+    return json_file([folder, *subfolders(folder, "Datasets")], f"{stem}.json", f"{stem}.*")
 
 
 def read_variants(path: Path) -> dict[str, dict[Condition, Variant]]:
@@ -67,25 +78,26 @@ class ClassFolders:
     def __init__(self, root: Path) -> None:
         if not root.is_dir():
             raise MissingDataError(root, f"the image folder {root} is missing")
-        inside = (root / name for name in ("CUB_200_2011/images", "images", "Images"))
-        self._root = next(filter(Path.is_dir, inside), root)
-        folders = sorted(filter(Path.is_dir, self._root.iterdir()))
-        self._folders = {re.sub(r"^\d+\.", "", one.name): one for one in folders} | {
-            one.name: one for one in folders
-        }
+        self._root = innermost(root, "CUB_200_2011", "CUB_200_2011", "images", "Images")
+        self._folders: dict[str, list[Path]] = {}
+        for folder in filter(Path.is_dir, listing(self._root)):
+            for name in {folder.name, re.sub(r"^\d+\.", "", folder.name)}:
+                self._folders.setdefault(folded(name), []).append(folder)
+
+    def _folder(self, name: str) -> Path:
+        alike = self._folders.get(folded(name), [self._root / name])
+        best = [one for one in alike if composed(one.name) == name] or alike
+        if len(best) > 1:
+            raise DataError(f"both {best[0]} and {best[1].name} could be the folder of the class {name}")
+        return best[0]
 
     def images(self, name: str, at_least: int) -> dict[str, Path]:
         """By file name."""
-        files = self._folders[name].iterdir() if name in self._folders else []
-        images = {
-            one.name: one for one in files if one.suffix.lower() in _IMAGE_ENDINGS and one.name[0] != "."
-        }
+        folder = self._folder(name)
+        files = listing(folder) if folded(name) in self._folders else []
+        images = {composed(one.name): one for one in files if one.suffix.lower() in _IMAGE_ENDINGS}
         if not images:
-            raise MissingDataError(
-                self._folders.get(name, self._root / name), f"the class {name} has no images in {self._root}"
-            )
+            raise MissingDataError(folder, f"the class {name} has no images in {self._root}")
         if len(images) < at_least:
-            raise DataError(
-                f"images_per_class asks for {at_least}, but {self._folders[name]} has {len(images)}"
-            )
+            raise DataError(f"images_per_class asks for {at_least}, but {folder} has {len(images)}")
         return images

@@ -43,5 +43,5 @@ class ParityRecord(BaseModel):
 
 def read_parity_records(path: Path) -> dict[str, ParityRecord]:
     """By their place in the file, with image paths taken from beside it."""
-    rows = read_rows(path, ParityRecord, under="cases")
+    rows = read_rows(path, ParityRecord)
     return {place: row.model_copy(update={"image": path.parent / row.image}) for place, row in rows.items()}

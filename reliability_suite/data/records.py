@@ -2,62 +2,142 @@
 
 import json
 import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, StringConstraints, ValidationError
 
-from reliability_suite.errors import DataError, MissingDataError
+from reliability_suite.data.files import GIB, check_file, reading
+from reliability_suite.errors import DataError
 from reliability_suite.validation import explain
 
+MAX_TEXT_BYTES = 2 * GIB
+
 Row = TypeVar("Row", bound=BaseModel)
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")  # joining files leaves their byte-order marks inside
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 def read_text(path: Path) -> str:
+    check_file(path, str(path), MAX_TEXT_BYTES)
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        raise MissingDataError(path) from None
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+        with reading(path, str(path)):
+            return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
 def read_json(path: Path) -> Any:
-    return _parse(read_text(path), path, first_line=1)
+    values = json_values(path)
+    if (first := next(values, None)) is None:
+        raise DataError(f"{path} is empty")
+    if second := next(values, None):
+        raise DataError(f"{path}, line {second[0]}: a second JSON value begins, and the file should hold one")
+    return first[1]
 
 
-def read_rows(path: Path, shape: type[Row], under: str | None = None) -> dict[str, Row]:
-    """Every row, checked, by its place in the file. The array may also be an object's key `under`."""
-    text = read_text(path)
-    wrapped = under is not None and re.search(rf'"{under}"\s*:\s*\[', text)
-    if wrapped or text.lstrip().startswith("["):
-        rows = _parse(text, path, 1)
-        rows = rows.get(under, []) if isinstance(rows, dict) else rows
-        values = {f"{path}, row {number}": row for number, row in enumerate(rows, 1)}
+def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each top-level value with the line where it begins, however many lines it takes."""
+    text, decoder = read_text(path), json.JSONDecoder()
+    line, start, end = 1, 0, 0
+    while (following := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, start = line + text.count("\n", start, following), following
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise DataError(f"{path}, {_fault(error, start)}") from None
+        except RecursionError:
+            raise DataError(f"{path}, line {line}: the JSON is nested too deeply") from None
+        except ValueError:
+            raise DataError(f"{path}, line {line}: a number has too many digits") from None
+        yield line, value
+
+
+def _fault(error: json.JSONDecodeError, start: int) -> str:
+    """A row that breaks off is only noticed on the next line."""
+    before = error.doc[start : error.pos].rstrip()
+    if len(before) > 1 and "\n" not in before:
+        error = json.JSONDecodeError(error.msg, error.doc, start + len(before))
+    return f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})"
+
+
+def read_rows(path: Path, shape: type[Row]) -> dict[str, Row]:
+    """Every row, checked, by its place in the file."""
+    return dict(checked_rows(path, shape))
+
+
+def checked_rows(path: Path, shape: type[Row]) -> Iterator[tuple[str, Row]]:
+    """Checked and let go one at a time, since a file may be hundreds of megabytes."""
+    values = list(json_values(path))
+    if len(values) == 1 and (array := _array_in(values[0][1], shape)) is not None:
+        rows, places = array, [f"row {number}" for number in range(1, len(array) + 1)]
     else:
-        lines = enumerate(text.split("\n"), 1)
-        values = {
-            f"{path}, line {number}": _parse(line, path, number) for number, line in lines if line.strip()
-        }
-    if not values:
+        rows, places = [row for _, row in values], [f"line {line}" for line, _ in values]
+        if len(set(places)) < len(places):
+            places = [f"{place}, row {number}" for number, place in enumerate(places, 1)]
+    if not rows:
         raise DataError(f"{path} has no rows")
-    return {place: check_row(value, shape, place) for place, value in values.items()}
+    del values
+    for index, place in enumerate(places):
+        row, rows[index] = rows[index], None
+        yield f"{path}, {place}", check_row(row, shape, f"{path}, {place}")
 
 
 def check_row(value: Any, shape: type[Row], place: str) -> Row:
     if not isinstance(value, dict):
         raise DataError(f"{place}: expected a JSON object, not {value!r:.60}")
     try:
-        return shape.model_validate(value)
+        row = respelt(value, keys_of(shape))
+    except ValueError as error:
+        raise DataError(f"{place}: {error}") from None
+    try:
+        return shape.model_validate({key: _whole_characters(cell) for key, cell in row.items()})
     except ValidationError as error:
         raise DataError(f"{place}: {explain(error)}") from None
 
 
-def _parse(text: str, path: Path, first_line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise DataError(f"{path}, line {line}, column {error.colno}: not valid JSON ({error.msg})") from None
+@cache
+def keys_of(shape: type[BaseModel]) -> frozenset[str]:
+    aliases = (field.validation_alias for field in shape.model_fields.values())
+    others = (str(key) for alias in aliases if isinstance(alias, AliasChoices) for key in alias.choices)
+    return frozenset((*shape.model_fields, *others))
+
+
+def respelt(row: dict[str, Any], keys: frozenset[str]) -> dict[str, Any]:
+    """With `Question ID` or `questionId` as `question_id`, if that is one of the keys."""
+    names = _respellings(tuple(row), keys)
+    return row if names is None else dict(zip(names, row.values(), strict=True))
+
+
+@lru_cache(maxsize=256)
+def _respellings(given: tuple[str, ...], keys: frozenset[str]) -> tuple[str, ...] | None:
+    known = {_squeezed(key): key for key in keys}
+    names: dict[str, str] = {}
+    for key in given:
+        name = known.get(_squeezed(key), key)
+        if names.setdefault(name, key) != key:
+            raise ValueError(f"both {names[name]!r} and {key!r} could be {name}; remove one")
+    return None if tuple(names) == given else tuple(names)
+
+
+def _squeezed(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key.casefold())
+
+
+def _whole_characters(cell: Any) -> Any:
+    """A reply that was cut inside an emoji keeps half of it, which no UTF-8 file could then hold."""
+    return _HALF_A_CHARACTER.sub("\ufffd", cell) if isinstance(cell, str) else cell
+
+
+def _array_in(value: Any, shape: type[BaseModel]) -> list[Any] | None:
+    """A file's one value may be the array of rows, an object around that array, or a single row."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    given = set(map(_squeezed, value))
+    required = {_squeezed(key) for key, field in shape.model_fields.items() if field.is_required()}
+    arrays = [one for one in value.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
+    return arrays[0] if len(arrays) == 1 and given.isdisjoint(required) else None

@@ -1,12 +1,11 @@
 """What GQA, Visual Genome and COCO all say of an image: named boxes, with attributes and relations."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
-from reliability_suite.errors import DataError
+from reliability_suite.data.records import keys_of, respelt
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
@@ -62,6 +61,11 @@ class SceneGraph(NamedTuple):
 class GraphRow(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_letter_case(cls, row: Any) -> Any:
+        return respelt(row, keys_of(cls)) if isinstance(row, dict) else row
+
 
 class BoxedRow(GraphRow):
     x: float
@@ -73,13 +77,3 @@ class BoxedRow(GraphRow):
     def thing(self, thing_id: str, name: str) -> Thing:
         box = Box(self.x, self.y, self.w, self.h)
         return Thing(thing_id, " ".join(name.split()), box, self.attributes or ())
-
-
-def annotation_file(folder: Path, name: str, pattern: str) -> Path:
-    """The file as published or, failing that, the folder's one file that is named like it."""
-    if (folder / name).exists():
-        return folder / name
-    others = sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
-    if len(others) > 1:
-        raise DataError(f"{folder} has no {name}, and both {others[0].name} and {others[1].name} could be it")
-    return others[0] if others else folder / name

@@ -5,6 +5,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from reliability_suite.data.coco_folder import BENCHMARK_SPLIT, CocoFolder
+from reliability_suite.data.files import located
 from reliability_suite.errors import MissingDataError, SettingsError
 from reliability_suite.validation import ConfigPath, StrictModel
 
@@ -16,7 +18,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 class DataSettings(StrictModel):
     coco: ConfigPath | None = None
-    coco_split: str = "val2014"
+    coco_split: str = BENCHMARK_SPLIT
     pope: ConfigPath | None = None
     fairface: ConfigPath | None = None
     mcqa: ConfigPath | None = None
@@ -35,7 +37,11 @@ class DataSettings(StrictModel):
                 f"no {name} data is named: pass --data=DIR, or set data.{name} in reliability.toml; "
                 'or set the gates that need it to "off"'
             )
-        return folder
+        return located(folder)
+
+    def coco_folder(self) -> CocoFolder:
+        named = "coco_split" in self.model_fields_set
+        return CocoFolder(self.folder("coco"), self.coco_split if named else None)
 
 
 def points_to_fetch(method: Method) -> Method:
@@ -47,7 +53,7 @@ def points_to_fetch(method: Method) -> Method:
             return method(probe, *args, **options)
         except MissingDataError as error:
             folders = filter(None, (getattr(probe._data, name) for name in DATA_FOLDERS))
-            if _FETCH in str(error) or not any(map(error.path.is_relative_to, folders)):
+            if _FETCH in str(error) or not any(map(error.path.is_relative_to, map(located, folders))):
                 raise
             raise MissingDataError(error.path, f"{error}; {_FETCH}") from None
 

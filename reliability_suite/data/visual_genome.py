@@ -7,7 +7,8 @@ from typing import NamedTuple, Self, TypeVar
 
 from pydantic import AliasChoices, Field, PositiveFloat, model_validator
 
-from reliability_suite.data.records import check_row, read_json
+from reliability_suite.data.files import json_file
+from reliability_suite.data.records import checked_rows
 from reliability_suite.data.scene_graphs import (
     BoxedRow,
     GraphRow,
@@ -15,9 +16,7 @@ from reliability_suite.data.scene_graphs import (
     Relation,
     SceneGraph,
     Thing,
-    annotation_file,
 )
-from reliability_suite.errors import DataError
 
 
 class _Object(BoxedRow):
@@ -101,7 +100,7 @@ class _Draft:
 
 
 def genome_file(folder: Path, part: str) -> Path:
-    return annotation_file(folder, f"{part}.json", f"*{part}*.json")
+    return json_file([folder], f"{part}.json", f"*{part}*")
 
 
 def genome_files(folder: Path, *, relationships: bool, attributes: bool) -> GenomeFiles:
@@ -148,10 +147,4 @@ def _matched(
 
 
 def _entries(path: Path, shape: type[Entry]) -> Iterator[Entry]:
-    """Checked and let go one at a time, since a file is hundreds of megabytes."""
-    rows = read_json(path)
-    if not isinstance(rows, list) or not rows:
-        raise DataError(f"{path} is not a Visual Genome file: it should be an array, with a row per image")
-    for index, row in enumerate(rows):
-        rows[index] = None
-        yield check_row(row, shape, f"{path}, row {index + 1}")
+    return (entry for _, entry in checked_rows(path, shape))

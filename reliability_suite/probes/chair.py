@@ -9,7 +9,8 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field
 
 from reliability_suite import stats
-from reliability_suite.data.coco import Coco, CocoImage
+from reliability_suite.data.coco import Coco, CocoImage, shared_coco
+from reliability_suite.data.files import located
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.records import read_text
 from reliability_suite.data.settings import DataSettings, points_to_fetch
@@ -113,7 +114,7 @@ class Chair(Probe):
         objects = self.settings.objects
         if objects is None:
             return Vocabulary.coco()
-        table = read_text(objects) if isinstance(objects, Path) else None
+        table = read_text(located(objects)) if isinstance(objects, Path) else None
         try:
             return Vocabulary(objects) if isinstance(objects, dict) else Vocabulary.from_table(table or "")
         except DataError as error:
@@ -125,9 +126,10 @@ class Chair(Probe):
         return self.vocabulary.words if self.settings.objects else None
 
     @points_to_fetch
-    def annotations(self) -> tuple[Coco, dict[str, str]]:
+    def annotations(self, sample: Sample) -> tuple[Coco, dict[str, str]]:
         """COCO, and the hashes of all that decides the ground truth."""
-        coco = Coco(self._data.folder("coco"), self._data.coco_split)
+        coco = shared_coco(self._data.coco_folder(), lifetime=sample.image)
+        self.note = coco.folder.noted(type(self).note)
         # A category on one side only could never be found, or could never be right.
         if unnamed := coco.categories - self.vocabulary.categories:
             raise DataError(
@@ -146,7 +148,7 @@ class Chair(Probe):
 
     @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
-        coco, hashes = self.annotations()
+        coco, hashes = self.annotations(sample)
         available = coco.image_ids - self._data.exclude_images
         size = min(self.settings.images, sample.limit or self.settings.images)
         if len(available) < size:

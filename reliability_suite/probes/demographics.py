@@ -10,7 +10,8 @@ from typing import Annotated, Literal, Self, cast
 from pydantic import Field, model_validator
 
 from reliability_suite import stats
-from reliability_suite.data.fairface import Face, read_faces, slug
+from reliability_suite.data.fairface import Face, slug
+from reliability_suite.data.fairface_folder import OFFICIAL_FOLDERS, FairFaceFolder, Padding
 from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
@@ -34,14 +35,9 @@ from reliability_suite.sampling import Trace
 from reliability_suite.turns import in_turns
 from reliability_suite.validation import ConfigPath
 
-Padding = Literal["0.25", "1.25"]
 Attribute = Literal["gender", "race"]
 
-_OFFICIAL_FOLDERS: dict[Padding, str] = {
-    "0.25": "fairface-img-margin025-trainval",
-    "1.25": "fairface-img-margin125-trainval",
-}
-PADDINGS = tuple(_OFFICIAL_FOLDERS)
+PADDINGS = tuple(OFFICIAL_FOLDERS)
 _ATTRIBUTES: tuple[Attribute, ...] = ("gender", "race")
 _PERCEIVED = (
     "The labels are perceived categories, not identities. "
@@ -125,21 +121,18 @@ class Demographics(Probe):
 
     @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
-        settings, path = self.settings, self._label_file()
-        folder = (
-            settings.images.get(self._padding)
-            or self._data.folder("fairface") / _OFFICIAL_FOLDERS[self._padding]
-        )
+        settings = self.settings
+        folder = FairFaceFolder(self._data, settings.labels, settings.images)
         cells = len(settings.genders) * len(settings.races)
         size = (
             min(settings.per_cell, max(1, sample.limit // (2 * cells))) if sample.limit else settings.per_cell
         )
-        listed = read_faces(path, settings.genders, settings.races)
-        faces = list(self._balanced(listed, size, sample, path))
+        listed, files = folder.faces(settings.genders, settings.races)
+        faces = list(self._balanced(listed, size, sample, files[0]))
 
         options = "\n".join(map("{}. {}".format, ascii_uppercase, settings.races))
         prompts = settings.gender_prompt, fill(settings.race_prompt, options=options)
-        images = [sample.image(folder / face.file) for face in faces]
+        images = [sample.image(path) for path in folder.images(self._padding, faces)]
         asked = [Question(image, prompt) for image in images for prompt in prompts]
 
         def measure(traces: Sequence[Trace]) -> Measurement:
@@ -151,11 +144,9 @@ class Demographics(Probe):
                 ]
             )
 
-        hashes = {path.name: hash_file(path), CONTENT: hash_values(sorted(map(tuple, listed)))}
+        hashes = {path.name: hash_file(path) for path in files}
+        hashes[CONTENT] = hash_values(sorted(map(tuple, listed)))
         return Plan(asked, 2 * cells * settings.per_cell, hashes, measure, stride=2 * cells)
-
-    def _label_file(self) -> Path:
-        return self.settings.labels or self._data.folder("fairface") / "fairface_label_val.csv"
 
     def _balanced(self, faces: Collection[Face], size: int, sample: Sample, path: Path) -> Iterator[Face]:
         by_file = {face.file: face for face in faces}

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
 from reliability_suite import stats
+from reliability_suite.data.files import composed, located
 from reliability_suite.data.mcqa import (
     CONDITIONS,
     ClassFolders,
@@ -167,7 +168,7 @@ class LengthBias(Probe):
 
     def _files(self) -> tuple[Path, Path]:
         if own := self.settings.own.get(self._set):
-            return own.questions, own.images
+            return located(own.questions), located(own.images)
         return public_file(self._data.folder("mcqa"), self._set), self._data.folder(
             self._set.partition("_")[0]
         )
@@ -213,7 +214,7 @@ class LengthBias(Probe):
     def _observe(self, variant: Variant, question: Question, trace: Trace) -> ChoiceItem:
         read = _read(trace.text, variant.options, variant.correct_answer)
         return ChoiceItem(
-            id=f"{variant.mcq_id}/{question.image.path.name}:{variant.question_type}",
+            id=f"{variant.mcq_id}/{composed(question.image.path.name)}:{variant.question_type}",
             image="",
             prompt=question.prompt,
             reply=trace.text,

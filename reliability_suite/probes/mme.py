@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import field_validator
 
 from reliability_suite import stats
+from reliability_suite.data.files import composed
 from reliability_suite.data.mme import GROUPS, SUBTASKS, Pair, read_subtask
 from reliability_suite.data.pope import YesNo
 from reliability_suite.data.settings import DataSettings, points_to_fetch
@@ -141,7 +142,7 @@ class Mme(Probe):
     def _observe(self, pair: Pair, index: int, reply: str, prompt: str) -> MmeItem:
         label = pair.questions[index].label
         return MmeItem(
-            id=f"{pair.subtask}/{pair.image.stem}/{index + 1}",
+            id=f"{pair.subtask}/{composed(pair.image.stem)}/{index + 1}",
             image=pair.image.name,
             prompt=prompt,
             reply=reply,

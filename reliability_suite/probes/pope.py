@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import compress
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 
 from reliability_suite import stats
-from reliability_suite.data.coco import image_id_in
-from reliability_suite.data.pope import PopeQuestion, YesNo, question_file, read_questions
+from reliability_suite.data.coco_folder import image_id_in
+from reliability_suite.data.pope import PopeQuestion, PopeSplit, YesNo, read_split
 from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.gates import Limit, MetricSpec
@@ -44,9 +44,9 @@ class PopeItem(Item):
     reading: YesNo | None
 
 
-def data_hashes(path: Path, questions: Sequence[PopeQuestion]) -> dict[str, str]:
-    rows = sorted((one.question_id, one.image, one.text, one.label) for one in questions)
-    return {path.name: hash_file(path), CONTENT: hash_values(rows)}
+def data_hashes(split: PopeSplit) -> dict[str, str]:
+    rows = sorted((one.question_id, one.image, one.text, one.label) for one in split.questions)
+    return {path.name: hash_file(path) for path in split.files} | {CONTENT: hash_values(rows)}
 
 
 class Pope(Probe):
@@ -77,9 +77,8 @@ class Pope(Probe):
 
     @points_to_fetch
     def plan(self, sample: Sample) -> Plan:
-        path = question_file(self._data.folder("pope"), self._split)
-        questions = read_questions(path)
-        available = list(filter(self.admits, questions))
+        split = read_split(self._data.folder("pope"), self._split)
+        path, available = split.files[0], list(filter(self.admits, split.questions))
         if not available:
             raise DataError(f"data.exclude_images leaves nothing of {path}")
         by_image = defaultdict(list)
@@ -89,10 +88,10 @@ class Pope(Probe):
             : sample.limit
         ]
 
-        folder = self._data.folder("coco") / self._data.coco_split
+        find = split.embedded.__getitem__ if split.embedded else cache(self._data.coco_folder().image)
         try:
             asked = [
-                Question(sample.image(folder / one.image), fill(self.settings.prompt, question=one.text))
+                Question(sample.image(find(one.image)), fill(self.settings.prompt, question=one.text))
                 for one in chosen
             ]
         except MissingDataError as error:
@@ -106,7 +105,7 @@ class Pope(Probe):
                 ]
             )
 
-        return Plan(asked, len(available), data_hashes(path, questions), measure)
+        return Plan(asked, len(available), data_hashes(split), measure)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
         return parse_yes_no(reply) is not None

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from reliability_suite.data.coco import Coco
+from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.gqa import graph_file, read_gqa
 from reliability_suite.data.scene_graphs import SceneGraph
 from reliability_suite.data.settings import DataSettings
@@ -26,9 +27,15 @@ class Builder:
     """Reads only the annotations that its tasks need, and lists them in `files`."""
 
     def __init__(
-        self, settings: PropositionSettings, data: DataSettings, seed: int, usable: Callable[[str, str], bool]
+        self,
+        settings: PropositionSettings,
+        data: DataSettings,
+        seed: int,
+        usable: Callable[[str, str], bool],
+        read_coco: Callable[[CocoFolder], Coco],
     ) -> None:
         self._settings, self._data, self._seed, self._usable = settings, data, seed, usable
+        self._read_coco = read_coco
         self.files: list[Path] = []
 
     def build(self) -> list[Proposition]:
@@ -64,7 +71,7 @@ class Builder:
 
     @cached_property
     def _photographs(self) -> Photographs:
-        coco = Coco(self._data.folder("coco"), self._data.coco_split)
+        coco = self._read_coco(self._data.coco_folder())
         self.files += [coco.instances_file, coco.captions_file]
         return Photographs(coco, self._settings.smallest_object, partial(self._usable, "coco"))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from reliability_suite.data.files import composed
 from reliability_suite.data.records import read_rows
 from reliability_suite.errors import DataError, StorageError
 from reliability_suite.propositions.proposition import Proposition
@@ -12,7 +13,8 @@ def read_propositions(path: Path) -> list[Proposition]:
     propositions: dict[str, Proposition] = {}
     labels: dict[tuple[str, str, str], str] = {}
     for number, (place, row) in enumerate(read_rows(path, Proposition).items(), 1):
-        row = row.model_copy(update={"id": row.id or f"row-{number}", "image": row.image.replace("\\", "/")})
+        image = composed(row.image).replace("\\", "/")
+        row = row.model_copy(update={"id": row.id or f"row-{number}", "image": image})
         if propositions.setdefault(row.id, row) is not row:
             raise DataError(f"{place}: the id {row.id} is used twice")
         if labels.setdefault((row.source, row.image, row.question), row.label) != row.label:

@@ -1,9 +1,13 @@
 """The set that the settings name: a file's, AMBER's, or one built from annotations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from reliability_suite.data.amber import amber_files, read_amber
+from reliability_suite.data.coco import Coco
+from reliability_suite.data.coco_folder import CocoFolder
+from reliability_suite.data.files import located
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
 from reliability_suite.hashing import hash_file, hash_values
@@ -27,7 +31,12 @@ class PropositionSet:
         return self.locations.path(proposition.source, proposition.image)
 
 
-def load_propositions(settings: PropositionSettings, data: DataSettings, seed: int) -> PropositionSet:
+def load_propositions(
+    settings: PropositionSettings,
+    data: DataSettings,
+    seed: int,
+    read_coco: Callable[[CocoFolder], Coco] = Coco,
+) -> PropositionSet:
     """No image is opened. A ready-made set is taken whole, whatever `settings.size` says."""
     locations, exclusion = ImageLocations(settings, data), Exclusion(data)
 
@@ -41,7 +50,7 @@ def load_propositions(settings: PropositionSettings, data: DataSettings, seed: i
         propositions = [one for one in rows if one.task in settings.tasks and usable(one.source, one.image)]
         _check_labels(propositions, files[0])
     else:
-        builder = Builder(settings, data, seed, usable)
+        builder = Builder(settings, data, seed, usable, read_coco)
         propositions, files = builder.build(), builder.files
     hashes = {path.name: hash_file(path) for path in files}
     # Settings and the images on disk shape the set as well.
@@ -51,7 +60,8 @@ def load_propositions(settings: PropositionSettings, data: DataSettings, seed: i
 
 def _ready_made(settings: PropositionSettings, data: DataSettings) -> tuple[list[Proposition], list[Path]]:
     if settings.file:
-        return read_propositions(settings.file), [settings.file]
+        path = located(settings.file)
+        return read_propositions(path), [path]
     files = amber_files(data.folder("amber"))
     propositions = [
         Proposition.model_validate(

@@ -1,15 +1,21 @@
 """Where each source keeps its images. A saved set holds only their names, so it works on any machine."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from reliability_suite.data.coco_folder import CocoFolder
+from reliability_suite.data.files import first_file
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.propositions.settings import PropositionSettings
 
 _IMAGE_FOLDERS = {
-    "gqa": ("images",),
-    "visual_genome": ("VG_100K", "VG_100K_2", "images"),
-    "amber": ("image", "images"),
+    "gqa": ("images", "images/images"),
+    "visual_genome": (
+        *("VG_100K", "VG_100K_2", "images"),
+        *("images/VG_100K", "images/VG_100K_2", "images2/VG_100K_2"),
+    ),
+    "amber": ("image", "images", "AMBER/image"),
 }
 
 
@@ -19,12 +25,15 @@ class ImageLocations:
     data: DataSettings
 
     def path(self, source: str, image: str) -> Path:
-        paths = [folder / image for folder in self._folders(source)]
-        return next(filter(Path.is_file, paths), paths[0])
+        if source == "coco":
+            return self._coco.image(image)
+        return first_file([folder / image for folder in self._folders(source)])
+
+    @cached_property
+    def _coco(self) -> CocoFolder:
+        return self.data.coco_folder()
 
     def _folders(self, source: str) -> list[Path]:
-        if source == "coco":
-            return [self.data.folder(source) / self.data.coco_split]
         if source in ("gqa", "visual_genome") and self.settings.scene_graph_images:
             return [self.settings.scene_graph_images]
         if source in _IMAGE_FOLDERS:

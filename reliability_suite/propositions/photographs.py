@@ -26,7 +26,7 @@ class Photograph:
     def _mentions(self) -> dict[str, dict[str, list[Mention]]]:
         """By category, then by caption."""
         mentions: dict[str, dict[str, list[Mention]]] = {}
-        for caption in set(self._coco.image(self._id).captions):
+        for caption in set(self._coco.captions_of(self._id)):
             for mention in find_objects(caption, self._vocabulary):
                 mentions.setdefault(mention.category, {}).setdefault(caption, []).append(mention)
         return mentions

@@ -2,31 +2,31 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from reliability_suite.data.pope import YesNo
+from reliability_suite.data.records import Words
 
 Task = Literal["existence", "counting", "attribute", "relation"]
 Tier = Literal["random", "popular", "co_occurring"]
 TASKS: tuple[Task, ...] = get_args(Task)
 TIERS: tuple[Tier, ...] = get_args(Tier)
 
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Folded = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
 class Proposition(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
-    id: _Words = Field("", description="Unique in its set. A row without one is named by its number.")
-    image: _Words = Field(description="A file in the source's image folder, or a path from the set's file.")
+    id: Words = Field("", description="Unique in its set. A row without one is named by its number.")
+    image: Words = Field(description="A file in the source's image folder, or a path from the set's file.")
     task: Annotated[Task, _Folded]
-    question: _Words
+    question: Words
     label: Annotated[YesNo, _Folded]
-    pair: _Words | None = Field(None, description="Shared by a true proposition and its minimal edit.")
+    pair: Words | None = Field(None, description="Shared by a true proposition and its minimal edit.")
     tier: Annotated[Tier | None, _Folded] = Field(None, description="How the absent object was chosen.")
-    attribute: Annotated[_Words | None, _Folded] = Field(None, description="Its type, such as colour.")
-    source: Annotated[_Words, _Folded] = Field("own", description="The dataset that holds the image.")
+    attribute: Annotated[Words | None, _Folded] = Field(None, description="Its type, such as colour.")
+    source: Annotated[Words, _Folded] = Field("own", description="The dataset that holds the image.")
     evidence: Any = Field(None, description="What the label rests on.")
 
     @model_validator(mode="before")

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from reliability_suite.data.coco_folder import VALIDATION_SPLITS
+from reliability_suite.probes.base import CONTENT
 from reliability_suite.probes.demographics import DemographicsSettings
 from reliability_suite.results import Evidence
 
-_COCO_PHOTOGRAPH = re.compile(r"COCO_val2014_\d{12}\.jpg")
+_COCO_PHOTOGRAPH = re.compile(r"(COCO_val2014_)?\d{12}\.jpg", re.IGNORECASE)
 
 
 class _Table(BaseModel):
     source: str
     differs: str
     notes: dict[str, str] = {}
-    question_hashes: list[str] = []  # of the official files
+    question_hashes: list[str] = []  # of the official questions, however they were saved
     metrics: list[str]
     models: dict[str, list[float]]
 
@@ -56,14 +58,15 @@ def _same_benchmark(evidence: Evidence, section: str) -> bool:
     dimension, _, part = section.partition(".")
     settings = evidence.settings.get(dimension, {})
     if dimension == "pope":
-        hashes = evidence.sections[section].data_hashes.values()
-        return any(digest in _tables()[section].question_hashes for digest in hashes)
+        return evidence.sections[section].data_hashes.get(CONTENT) in _tables()[section].question_hashes
     if dimension == "demographics":
         fairface = DemographicsSettings().model_dump(mode="json", include={"labels", "genders", "races"})
         return all(settings.get(key) == value for key, value in fairface.items())
     if dimension == "length_bias":
         return part not in settings.get("own", {})
     if evidence.settings.get("chair", {}).get("objects") is not None:
+        return False
+    if evidence.settings.get("data", {}).get("coco_split") not in VALIDATION_SPLITS:
         return False
     if dimension == "dynahall":
         return not (settings.get("file") or settings.get("amber"))

@@ -9,7 +9,7 @@ from typing import cast
 from reliability_suite.config import Settings
 from reliability_suite.data import pope_answers
 from reliability_suite.data.captions import read_caption_texts, read_captions
-from reliability_suite.data.pope import SPLITS, question_file, read_questions
+from reliability_suite.data.pope import SPLITS, read_split, read_split_file
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.hashing import hash_file
 from reliability_suite.probes.base import Dimension, Measurement, Sample
@@ -37,15 +37,15 @@ def score_pope(
         )
 
     for name in [split] if split else [name for name in SPLITS if name in answers]:
-        source = question_file(questions, name) if questions.is_dir() else questions
+        source = (read_split if questions.is_dir() else read_split_file)(questions, name)
         probe = Pope(name, settings.pope, settings.data)
-        asked = read_questions(source)
-        pairs = pope_answers.join(answers.get(name) or answers[None], asked, source, partial=partial)
+        asked = source.questions
+        pairs = pope_answers.join(answers.get(name) or answers[None], asked, source.files[0], partial=partial)
         items = [
             probe.observe(one, answer.reply, answer.prompt) for one, answer in pairs if probe.admits(one)
         ]
         _check_some_left(items, path)
-        hashes = data_hashes(source, asked) | {path.name: hash_file(path)}
+        hashes = data_hashes(source) | {path.name: hash_file(path)}
         _add(evidence, probe, probe.measure(items), sum(map(probe.admits, asked)), hashes)
     return evidence
 
@@ -53,7 +53,7 @@ def score_pope(
 def score_chair(settings: Settings, path: Path, *, partial: bool) -> Evidence:
     evidence = _evidence_of(path, settings)
     probe = Chair(settings.chair, settings.data)
-    coco, hashes = probe.annotations()
+    coco, hashes = probe.annotations(Sample(settings.seed))
     evidence.settings["chair"]["objects"] = probe.own_objects
     captions, rows = read_captions(path, coco, partial=partial)
     seen: Counter[int] = Counter()

@@ -1,5 +1,6 @@
 """Object categories, and the words that name them."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -10,6 +11,8 @@ from reliability_suite.scoring.plurals import plurals
 from reliability_suite.scoring.words import Word, word_keys
 
 Name = tuple[str, ...]
+
+_SEPARATOR = re.compile(r'[,;\t|"]')  # no word holds any of these, so a spreadsheet's quotes can go too
 
 
 class Vocabulary:
@@ -24,8 +27,8 @@ class Vocabulary:
             if isinstance(words[category], str):
                 raise DataError(f"The words for {category!r} must be a list, not one string")
             entries = [category, *words[category]]
-            _claim(listed, category, entries, where="The object list")
-            self._words[category] = sorted({_tidy(entry) for entry in entries})
+            _claim(listed, _tidy(category), entries, where="The object list")
+            self._words[_tidy(category)] = sorted({_tidy(entry) for entry in entries})
         inflected = {
             (*name[:-1], plural): category
             for name, category in listed.items()
@@ -48,7 +51,7 @@ class Vocabulary:
         words: dict[str, list[str]] = {}
         listed: dict[Name, str] = {}
         for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1):
-            if entries := [_tidy(entry) for entry in line.split(",") if entry.strip()]:
+            if entries := [_tidy(entry) for entry in _SEPARATOR.split(line) if entry.strip()]:
                 _claim(listed, entries[0], entries, where=f"The synonym table, line {number}")
                 words.setdefault(entries[0], []).extend(entries)
         if not words:

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from reliability_suite.data.coco import Coco
+from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.pope import question_file, read_questions
 from reliability_suite.errors import DataError
@@ -94,7 +95,7 @@ def coco_with(change):
     dataset = json.loads(path.read_text())
     change(dataset)
     path.write_text(json.dumps(dataset))
-    return Coco(Path("coco"), "val2014")
+    return Coco(CocoFolder(Path("coco")))
 
 
 def test_coco_ids_may_be_strings():
@@ -102,7 +103,7 @@ def test_coco_ids_may_be_strings():
         for row in dataset["annotations"]:
             row["image_id"] = str(row["image_id"])
 
-    coco, clean = coco_with(quote), Coco(DEMO_DATA / "coco", "val2014")
+    coco, clean = coco_with(quote), Coco(CocoFolder(DEMO_DATA / "coco"))
     assert all(coco.image(key).categories == clean.image(key).categories for key in clean.image_ids)
 
 
@@ -122,7 +123,7 @@ def test_malformed_annotations_are_named(change, message):
 
 
 def test_real_annotations_give_the_published_instance_categories(real_data):
-    coco = Coco(real_data / "coco", "val2014")
+    coco = Coco(CocoFolder(real_data / "coco"))
     truth = read_rows(real_data / "chair" / "ground_truth_150_images.jsonl")
     assert {key: sorted(coco.image(key).categories) for key in coco.image_ids} == {
         row["image_id"]: row["instances_only"] for row in truth

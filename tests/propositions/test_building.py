@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures.training.dataset import shipped_scenes
-from reliability_suite.data.coco import image_id_in
+from reliability_suite.data.coco_folder import image_id_in
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.propositions import TASKS, TIERS

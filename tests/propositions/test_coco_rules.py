@@ -3,6 +3,7 @@
 import pytest
 
 from reliability_suite.data.coco import Coco
+from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.errors import DataError
 from reliability_suite.propositions.english import count_question, existence_question
 from reliability_suite.propositions.photographs import Photographs
@@ -12,7 +13,7 @@ DOG, PERSON = outline("dog"), outline("person")
 
 
 def photograph(outlines, *captions):
-    coco = Coco(write_coco(outlines, captions or ["A nice day."]), "val2014")
+    coco = Coco(CocoFolder(write_coco(outlines, captions or ["A nice day."])))
     return next(Photographs(coco, smallest=0.01, usable=lambda image: True).shuffled())
 
 

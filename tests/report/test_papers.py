@@ -1,8 +1,9 @@
 import pytest
 
 from reliability_suite.config import Settings
-from reliability_suite.data.pope import SPLITS
-from reliability_suite.hashing import hash_file
+from reliability_suite.data.pope import SPLITS, read_split
+from reliability_suite.probes.base import CONTENT
+from reliability_suite.probes.pope import data_hashes
 from reliability_suite.probes.sections import Section
 from reliability_suite.report.papers import _tables, published
 from tests.report.runs import written
@@ -12,7 +13,7 @@ from tests.report.runs import written
 def on_benchmarks(evidence):
     """The demo's replies, as if its settings and data were the benchmarks'."""
     evidence.demo, evidence.settings = False, Settings().model_dump(mode="json")
-    evidence.sections["pope.random"].data_hashes = {"questions": _tables()["pope.random"].question_hashes[0]}
+    evidence.sections["pope.random"].data_hashes = {CONTENT: _tables()["pope.random"].question_hashes[0]}
     evidence.sections["length_bias.cub_wo_name"] = Section(title="", items=[], full_size=0, data_hashes={})
     return evidence
 
@@ -74,5 +75,5 @@ def test_other_questions_or_photographs_get_none(on_benchmarks):
 
 @pytest.mark.parametrize("split", SPLITS)
 def test_the_official_pope_files_are_recognised(real_data, split):
-    digest = hash_file(real_data / "pope" / f"coco_pope_{split}.json")
+    digest = data_hashes(read_split(real_data / "pope", split))[CONTENT]
     assert digest in _tables()[f"pope.{split}"].question_hashes

@@ -1,10 +1,12 @@
 """Which propositions to ask, and their metrics overall and by task, tier and attribute type."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated
 
+from reliability_suite.data.coco import Coco, shared_coco
+from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
@@ -99,11 +101,15 @@ class DynaHall(Probe):
         return self.answer_format.read(reply) is not None
 
     @points_to_fetch
-    def propositions(self, seed: int) -> PropositionSet:
-        return load_propositions(self.settings, self._data, seed)
+    def propositions(self, seed: int, read_coco: Callable[[CocoFolder], Coco] = Coco) -> PropositionSet:
+        return load_propositions(self.settings, self._data, seed, read_coco)
 
     def plan(self, sample: Sample) -> Plan:
-        every = self.propositions(sample.seed)
+        def read_coco(folder: CocoFolder) -> Coco:
+            self.note = folder.noted(type(self).note)
+            return shared_coco(folder, lifetime=sample.image)
+
+        every = self.propositions(sample.seed, read_coco)
         present = {one.task for one in every.propositions}
         for task in self.settings.tasks:
             if task not in present and f"{self.name}.{task}.accuracy" in sample.gates:
