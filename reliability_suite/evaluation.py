@@ -42,6 +42,7 @@ def evaluate(
         run.evidence.selected = settings.active_gates
         plans = run.plan()
         results = conclude(run.measure(plans, run.adopt(model)), settings.checklist)
-    for line, _ in closing_lines(results, write_report(results, folder)):
+        page = write_report(results, folder)
+    for line, _ in closing_lines(results, page):
         print(line)
     return results

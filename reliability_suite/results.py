@@ -6,14 +6,15 @@ import sys
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from reliability_suite.data.records import check_row, read_json
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.probes.sections import Chart, Item, Section
+from reliability_suite.redaction import without_secrets
 from reliability_suite.sampling import ResolvedDecoding
 
 FORMAT = 1
@@ -124,7 +125,10 @@ def _command() -> str:
     return shlex.join([program.parent.name if program.name == "__main__.py" else program.name, *sys.argv[1:]])
 
 
-class _Outcome(BaseModel):
+_Command = Annotated[str, AfterValidator(without_secrets)]
+
+
+class _Outcome(BaseModel, validate_assignment=True):
     format: int = FORMAT
     verdict: Verdict
     reason: str  # the verdict, in a sentence
@@ -132,7 +136,7 @@ class _Outcome(BaseModel):
     omissions: list[str]  # why it is not complete
     gates: dict[str, Gate]
     created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
-    command: str = Field(default_factory=_command)
+    command: _Command = Field(default_factory=_command, validate_default=True)
     versions: dict[str, str] = Field(default_factory=_versions)
 
 
@@ -170,7 +174,7 @@ class Study(BaseModel):
     demo: bool
     model: ModelRecord | None
     settings: dict[str, Any]
-    command: str = Field(default_factory=_command)
+    command: _Command = Field(default_factory=_command, validate_default=True)
     versions: dict[str, str] = Field(default_factory=_versions)
 
 

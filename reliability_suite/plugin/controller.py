@@ -8,8 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
+from filelock import BaseFileLock
 
-from reliability_suite.plugin.team import Board
+from reliability_suite.interruption import interruption
+from reliability_suite.plugin.team import GATING, LEASH, Board
 from reliability_suite.plugin.worker import KEY
 from reliability_suite.results import Evidence
 
@@ -18,7 +20,8 @@ class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._shares: list[Evidence] = []
-        self._started = self._tests_ran = False
+        self._leash: BaseFileLock | None = None  # None if there are no workers
+        self._tests_ran = False
 
     @cached_property
     def _board(self) -> Board:
@@ -28,8 +31,18 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        self._started = True
+        if not self._leash:
+            self._leash = self._board.lock(LEASH)
+            self._leash.acquire()
+            self._config.add_cleanup(self._leash.release)
         node.workerinput[KEY] = str(self._board.folder)
+
+    def workers_are_gating(self) -> bool:
+        return bool(self._leash) and (bool(self._shares) or self._board.has(GATING))
+
+    def pytest_keyboard_interrupt(self) -> None:
+        if self._leash and interruption():
+            self._leash.release()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -53,7 +66,7 @@ class Controller:
 
     def evidence(self, own: Evidence) -> Evidence | None:
         """What the workers found. None if there were none, or they had no gate to measure."""
-        if not (self._started and (self._shares or any(self._board.folder.iterdir()))):
+        if not self.workers_are_gating():
             return None
         evidence = self._board.evidence() or max(
             self._shares, key=lambda share: share.counts.generated, default=own

@@ -1,7 +1,8 @@
 """The hooks of one pytest run, from reading the settings to the exit code."""
 
+import sys
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,22 @@ import pytest
 from reliability_suite import demo
 from reliability_suite.config import load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
+from reliability_suite.interruption import cause_of, interruptible, interruption, show_if_unexpected
 from reliability_suite.models import Model, open_model
 from reliability_suite.plugin import collection, options
 from reliability_suite.plugin.controller import Controller
+from reliability_suite.plugin.mishaps import Mishaps
 from reliability_suite.plugin.worker import KEY, Worker
 from reliability_suite.report import closing_lines, write_error, write_report
+from reliability_suite.report.files import reserved
+from reliability_suite.report.wording import printable
 from reliability_suite.results import Evidence, Results, check_spared
 from reliability_suite.runs.run import Run
 from reliability_suite.verdict import UNFINISHED, conclude
 
 # With these, pytest runs no test, and there is no verdict to give.
 _DRY_RUNS = ("collectonly", "setupplan", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+_RAN_TO_ITS_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class GateSession:
@@ -39,11 +45,21 @@ class GateSession:
         self._config_file: Path | None = None
         self.controller = Controller(config)
         self._worker: Worker | None = None
+        self._mishaps = Mishaps()
+        config.pluginmanager.register(self._mishaps)
+        self._held = ExitStack()
+        config.add_cleanup(self._held.close)
+        self._hosts_error = sys.exception()  # pytest.main may be called from an `except` block
         self._gate_tests_failed = 0
         self._closing: tuple[Results, Path | None] | None = None
 
     def pytest_sessionstart(self) -> None:
         config = self._config
+        if self._gating or (config.getoption("dist", "no") != "no" and self._reports):
+            # xdist's controller collects nothing, and runs no test that could notice the handlers.
+            self._held.enter_context(
+                interruptible(lambda: self._gating or self.controller.workers_are_gating())
+            )
         try:
             self._claim_out_folder()
             settings, self._config_file = load_settings(options.overrides(config), [config.rootpath])
@@ -78,8 +94,7 @@ class GateSession:
         return capture.global_and_fixture_disabled() if capture else nullcontext()
 
     def _usage_error(self, error: ReliabilityError) -> pytest.UsageError:
-        if self._out:
-            write_error(str(error), self._out)
+        self._record_error(str(error))
         self._reports = False
         return pytest.UsageError(str(error))
 
@@ -88,6 +103,7 @@ class GateSession:
         if self._reports and (out := options.path(self._config, "--out")):
             if baseline := self._config.getoption("--baseline"):
                 check_spared(Path(baseline).expanduser(), out)
+            self._held.enter_context(reserved(out))
             self._out = write_error(UNFINISHED, out).parent
 
     def pytest_report_collectionfinish(self) -> list[str]:
@@ -116,6 +132,10 @@ class GateSession:
         checklist = self.run.settings.checklist
         names = dict.fromkeys(map(collection.gate_name, session.items))
         self.run.evidence.selected = [name for name in names if name and checklist[name].limit]
+        if self._gating:
+            self._held.enter_context(interruptible())
+            if self._worker:
+                self._worker.start_gating()
         # Only now is it known whether a fixture of the user's supplies the model instead.
         if self._worker:
             self._help_at_once(session)
@@ -138,58 +158,46 @@ class GateSession:
         if fixturedef.argname == "model" and collection.is_users_own(fixturedef):
             self.model_overridden = True
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        ours = "suite_run" in getattr(item, "fixturenames", ())
-        if ours and call.excinfo and isinstance(error := call.excinfo.value, ReliabilityError):
-            self._gating = True
-            self.run.evidence.error = report.longrepr = str(error)
-            report.unmeasured = True  # type: ignore[attr-defined]
-        return report
-
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._gate_tests_failed += report.failed and dict(report.user_properties).get("status") == "fail"
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
-        """Keep the cause out of pytest's list of errors, which would repeat it for every gate."""
-        return (
-            ("unmeasured", "E", ("UNMEASURED", {"red": True}))
-            if getattr(report, "unmeasured", False)
-            else None
-        )
-
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        self._gating |= self._mishaps.in_the_suite or self.controller.workers_are_gating()
         if self._gating and self._worker_output is not None:
-            # The measurements themselves are on the workers' board.
-            measured = {"sections", "metrics", "baseline", "stopped"}
-            self._worker_output[KEY] = self.run.evidence.model_dump_json(exclude=measured)
-        shared = self.controller.evidence(self.run.evidence) if self._reports else None
-        if not ((self._gating or shared) and self._reports):
+            self._hand_in(self._worker_output)
+        if not (self._gating and self._reports):
             return
-        evidence = shared or self.run.evidence
-        stopped = exitstatus not in (
-            pytest.ExitCode.OK,
-            pytest.ExitCode.TESTS_FAILED,
-            pytest.ExitCode.NO_TESTS_COLLECTED,
-        )
-        if stopped and not (evidence.error or (evidence.metrics and session.testsfailed)):
+        evidence = self.controller.evidence(self.run.evidence) or self.run.evidence
+        evidence.error = interruption() or self._mishaps.first or evidence.error
+        # With -x, xdist ends a run as if it were interrupted.
+        by_a_failure = exitstatus == pytest.ExitCode.INTERRUPTED and evidence.metrics and session.testsfailed
+        if not (evidence.error or exitstatus in _RAN_TO_ITS_END or by_a_failure):
             evidence.error = "pytest stopped before the run finished; finished traces are stored"
-
         if not evidence.error:
             evidence.other_failures = session.testsfailed - self._gate_tests_failed
-        results, report = self._conclude(evidence), None
-        try:
-            report = write_report(results, self._out)
-        except StorageError as error:
-            evidence.error = str(error)
-            results = self._conclude(evidence)
-        self._closing = results, report
+        self._closing = self._report(evidence)
         if exitstatus not in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
-            session.exitstatus = results.exit_code
+            session.exitstatus = self._closing[0].exit_code
+
+    def _hand_in(self, output: dict[str, Any]) -> None:
+        if self._worker and (cause := interruption()):
+            self._worker.stop_the_others(cause)
+        # The measurements themselves are on the workers' board.
+        measured = {"sections", "metrics", "baseline", "stopped"}
+        output[KEY] = self.run.evidence.model_dump_json(exclude=measured)
+
+    def _report(self, evidence: Evidence) -> tuple[Results, Path | None]:
+        try:
+            results = self._conclude(evidence)
+            return results, write_report(results, self._out)
+        except (StorageError, KeyboardInterrupt) as error:
+            evidence.error = cause_of(error)
+            return self._conclude(evidence), self._record_error(evidence.error)
+
+    def _record_error(self, cause: str) -> Path | None:
+        with suppress(StorageError):
+            return self._out and write_error(cause, self._out)
+        return None
 
     def _conclude(self, evidence: Evidence) -> Results:
         return conclude(
@@ -205,3 +213,17 @@ class GateSession:
             terminalreporter.write_sep("=", "reliability-suite")
             for line, colour in closing_lines(*self._closing):
                 terminalreporter.write_line(line, **({colour: True} if colour else {}))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        """An exception that escapes pytest, as when its log is on a full disk, would exit with 1."""
+        error = sys.exception()
+        if error is None or error is self._hosts_error or isinstance(error, pytest.UsageError):
+            return
+        if self._gating and self._reports:
+            if not self._closing:
+                self._record_error(cause_of(error))
+                with suppress(OSError):
+                    show_if_unexpected(error)
+                    print(f"ERROR: {printable(cause_of(error))}", file=sys.stderr)
+            raise SystemExit(self._closing[0].exit_code if self._closing else 2)

@@ -4,11 +4,14 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from reliability_suite.errors import ReliabilityError
+from reliability_suite.errors import ReliabilityError, StorageError
 from reliability_suite.journal import try_lock
 from reliability_suite.results import Counts, Evidence
 from reliability_suite.runs.garbage import collector_paused
 from reliability_suite.runs.team import Team
+
+LEASH = "leash"  # a lock that the controller holds for as long as it wants its workers
+GATING = "gating"  # an empty note, since only workers collect the tests
 
 
 class Board:
@@ -19,8 +22,20 @@ class Board:
 
     def post(self, name: str, text: str, author: str) -> None:
         draft = self.folder / f"{author}.draft"
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(self.folder / name)
+        try:
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+            draft.replace(self.folder / name)
+        except OSError as error:
+            raise StorageError(
+                f"the temporary folder {self.folder.parent} cannot be used: {error.strerror}; set TMPDIR"
+            ) from None
+
+    def agree(self, name: str, text: str, author: str) -> bool:
+        """Whether the first to post this note posted the same."""
+        with self.lock(name):
+            if not self.has(name):
+                self.post(name, text, author)
+            return (self.folder / name).read_text(encoding="utf-8") == text
 
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()

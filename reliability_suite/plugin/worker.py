@@ -1,16 +1,21 @@
 """One pytest-xdist worker's part in measuring."""
 
+import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock
 
-from reliability_suite.errors import ReliabilityError, SettingsError
+from reliability_suite.errors import ModelError, SettingsError, StorageError
+from reliability_suite.interruption import cause_of
 from reliability_suite.journal import try_lock
 from reliability_suite.models import Model
-from reliability_suite.plugin.team import Board, Workers
+from reliability_suite.plugin.team import GATING, LEASH, Board, Workers
 from reliability_suite.probes.base import Plan
 from reliability_suite.runs.placement import Placement
 from reliability_suite.runs.progress import say
@@ -33,6 +38,24 @@ class Worker:
         self._published = False
         self._outcome: Exception | bool = False
 
+    def start_gating(self) -> None:
+        """From now on it ends with the controller, even a killed one, and so frees its GPU."""
+
+        def follow() -> None:
+            with self._board.lock(LEASH):
+                pass
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        if self._board.folder.is_dir():
+            with suppress(StorageError):  # measuring meets it again
+                self._board.post(GATING, "", self._name)
+            threading.Thread(target=follow, daemon=True).start()
+
+    def stop_the_others(self, cause: str) -> None:
+        with suppress(StorageError):  # the controller hears of it anyway
+            if not self._board.has("error"):
+                self._board.post("error", cause, self._name)
+
     def named_model(self) -> Model:
         if not self._seated():
             raise SettingsError(
@@ -48,9 +71,7 @@ class Worker:
                 self._measure(model)
             except Exception as error:
                 self._outcome = error
-                if self._board.folder.is_dir() and not self._board.has("error"):
-                    cause = str(error) if isinstance(error, ReliabilityError) else repr(error)
-                    self._board.post("error", cause, self._name)
+                self.stop_the_others(cause_of(error))
             else:
                 self._outcome = True
         if isinstance(self._outcome, Exception):
@@ -89,6 +110,8 @@ class Worker:
 
     def _help(self, plans: Mapping[str, Plan], model: Model) -> None:
         self._team.size = min(self._count, len(self._placement.gpus) or self._count)
+        if not self._board.agree("fingerprint", model.fingerprint or "", self._name):
+            raise ModelError(f"{model.name} changed during the run: two workers found different models there")
         if model.fingerprint:
             with self._run.decoded(plans, model, self._team) as score, self._board.lock("scoring"):
                 self._team.check()

@@ -1,18 +1,22 @@
 """Writing results.json, summary.md and report.html."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from reliability_suite.errors import ReliabilityError, StorageError
+from filelock import FileLock
+
+from reliability_suite.errors import StorageError
+from reliability_suite.interruption import cause_of
+from reliability_suite.journal import try_lock
 from reliability_suite.probes.sections import Item
 from reliability_suite.report.layout import report_page
-from reliability_suite.report.repeating import without_secrets
 from reliability_suite.report.summary import summary
 from reliability_suite.results import Evidence, Results
 from reliability_suite.verdict import UNFINISHED, conclude
@@ -40,7 +44,6 @@ def new_folder(subject: str) -> Path:
 
 def write_report(results: Results, folder: Path | None, pictures: Mapping[str, str] | None = None) -> Path:
     """Returns the page's path. `pictures` are those of an earlier page of the same run."""
-    results = results.model_copy(update={"command": without_secrets(results.command)})
     contents: dict[str, Content] = {
         "report.html": report_page(results, pictures),
         "summary.md": summary(results),
@@ -50,36 +53,79 @@ def write_report(results: Results, folder: Path | None, pictures: Mapping[str, s
 
 
 def write_files(contents: Mapping[str, Content], folder: Path) -> Path:
-    """Each is written whole or not at all. Returns the first one's path."""
+    """None is replaced until all are written. Returns the first one's path."""
     folder = folder.absolute()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            draft = folder / f".{name}.draft"
-            with draft.open("wb") as file:
-                for part in [content] if isinstance(content, str | bytes) else content:
-                    file.write(part.encode(errors="backslashreplace") if isinstance(part, str) else part)
-            draft.replace(folder / name)
-    except OSError as error:
-        raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None
+    drafts = {name: folder / f".{name}.draft" for name in contents}
+    with reserved(folder), _writing_in(folder):
+        try:
+            for name, content in contents.items():
+                _write(content, drafts[name])
+            for name, draft in drafts.items():
+                draft.replace(folder / name)
+        finally:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
     return folder / next(iter(contents))
 
 
 def write_error(message: str, folder: Path) -> Path:
-    return write_report(conclude(Evidence(error=message), {}), folder)
+    with reserved(folder):
+        # Even a full disk lets an earlier pass be removed.
+        with _writing_in(folder):
+            for name in ("results.json", "summary.md", "report.html"):
+                (folder / name).unlink(missing_ok=True)
+        return write_report(conclude(Evidence(error=message), {}), folder)
+
+
+@contextmanager
+def reserved(folder: Path) -> Iterator[None]:
+    """Keep other runs out, or one's exit code would stand beside the other's results. It may be nested."""
+    path = folder.resolve() / ".lock"
+    lock = FileLock(path, is_singleton=True)
+    with ExitStack() as stack:
+        with suppress(OSError):  # whatever is written next meets the same error
+            if not try_lock(lock):
+                raise StorageError(f"another run is writing its results to {folder}; name another --out")
+            stack.callback(lock.release)
+        try:
+            yield
+        finally:
+            if lock.lock_counter == 1:
+                with suppress(OSError):
+                    path.unlink()
 
 
 @contextmanager
 def recording_errors(folder: Path | None) -> Iterator[None]:
     """Whatever stops the work inside, an earlier pass is not left in `folder`."""
-    if folder:
-        write_error(UNFINISHED, folder)
-    try:
+    if not folder:
         yield
-    except ReliabilityError as error:
-        if folder:
-            write_error(str(error), folder)
-        raise
+        return
+    with reserved(folder):
+        write_error(UNFINISHED, folder)
+        try:
+            yield
+        except BaseException as error:
+            with suppress(StorageError):
+                write_error(cause_of(error), folder)
+            raise
+
+
+@contextmanager
+def _writing_in(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StorageError(f"the results cannot be written to {folder}: {error.strerror}") from None
+
+
+def _write(content: Content, path: Path) -> None:
+    with path.open("wb") as file:
+        for part in [content] if isinstance(content, str | bytes) else content:
+            file.write(part.encode(errors="backslashreplace") if isinstance(part, str) else part)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _outline(results: Results) -> dict[str, Any]:

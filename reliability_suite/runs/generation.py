@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from filelock import BaseFileLock
 
 from reliability_suite.errors import StorageError
+from reliability_suite.interruption import check_uninterrupted
 from reliability_suite.models import Model, Request
 from reliability_suite.results import Counts
 from reliability_suite.runs.first_contact import Greeter
@@ -41,8 +42,9 @@ def generation(
     counts.items = len(requests)
     # Nothing can tell when a model without a fingerprint has changed, so its traces do not outlast the run.
     with nullcontext(store_folder) if model.fingerprint else TemporaryDirectory() as folder:
-        store = TraceStore(Path(folder), model.fingerprint or "live", team.name)
-        yield Generation(model, Ledger(store, requests, counts), counts, team)
+        store = TraceStore(Path(folder), model, team.name)
+        with store.using():
+            yield Generation(model, Ledger(store, requests, counts), counts, team)
 
 
 class Generation:
@@ -60,6 +62,8 @@ class Generation:
         new = counts.requests - counts.reused
         if greets and (greeter or ledger.missing):
             say(f"\n{counts.requests} requests: {counts.reused} stored, {new} to decode")
+        if ledger.missing:
+            self._check_writable()
         if greets and greeter:
             greeter.introduce()
         # With all else that is asked about those images, so that each is still encoded once.
@@ -82,6 +86,13 @@ class Generation:
     def traces(self) -> dict[Request, Trace]:
         return self._ledger.collect()
 
+    def _check_writable(self) -> None:
+        try:
+            self._ledger.store.check_writable()
+        except StorageError as error:
+            lacking = f"{len(self._ledger.missing)} of the {self._counts.requests} traces"
+            raise StorageError(f"{error}; it lacks {lacking}, so it must be writable") from None
+
     def _decode_rest(self, first_images: Container[object], stages: Stages | None) -> None:
         ledger, processes = self._ledger, self._team.size
         if stages is None:
@@ -94,13 +105,16 @@ class Generation:
     def _complete(self, requests: Iterable[Request], processes: int) -> None:
         ledger = self._ledger
         backlog = Backlog(dict.fromkeys(one for one in requests if one in ledger.missing), processes)
-        if backlog:
-            ledger.store.create()
         while backlog:
+            check_uninterrupted()
             self._team.check()
             with self._claimed(backlog) as lot:
-                if lot:
-                    self._decode_lot(lot, backlog)
+                try:
+                    if lot:
+                        self._decode_lot(lot, backlog)
+                except Exception:
+                    self._model.check_unchanged()  # if it changed, that is the cause
+                    raise
             if backlog and not lot:
                 time.sleep(_SECONDS_BETWEEN_TRIES)
 
@@ -124,8 +138,8 @@ class Generation:
             counts.seconds += seconds
             counts.image_encodings += model.image_encodings - encodings
             encodings = model.image_encodings
-            self._team.note(counts)
             self._ledger.add(batch)
+            self._team.note(counts)
             if self._progress:
                 self._progress.forecast.timed(batch, seconds)
             self._catch_up(backlog)

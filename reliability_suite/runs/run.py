@@ -56,13 +56,16 @@ class Run:
         self._baseline = (
             Replay(str(baseline), read_finished(baseline), settings.dimensions) if baseline else None
         )
-        step, path = settings.model.step, settings.model.path
         self.evidence = Evidence(
             subject=settings.model.path or "unknown",
-            step=training_step(Path(path)) if step is None and path else step,
+            step=self._step(),
             demo=demo.is_demo(settings.model.path),
             settings=settings.model_dump(mode="json") | {"limit": limit},
         )
+
+    def _step(self) -> int | None:
+        step, path = self.settings.model.step, self.settings.model.path
+        return training_step(Path(path)) if step is None and path else step
 
     @property
     def _dimensions(self) -> list[Dimension]:
@@ -153,6 +156,7 @@ class Run:
         requests = {probe: probe.requests(plans[probe.name], decodings[probe.name]) for probe in probes}
         evidence.subject = model.name
         evidence.model = model_record(model)
+        evidence.step = self._step()  # until it was hashed, the checkpoint was free to change
 
         everything = [request for some in requests.values() for request in some]
         greeter = Greeter(model, requests) if everything and greet else None
@@ -178,6 +182,7 @@ class Run:
                 if probe.name in evidence.sections
             }
             evidence.steering = steering_record(model.steering, replies)
+        model.check_unchanged()  # the verdict will be taken as one on what the path holds now
 
     def decoding(self, probe: Probe, model: Model) -> ResolvedDecoding:
         try:

@@ -7,8 +7,8 @@ from typing import Any
 
 from reliability_suite.errors import StorageError
 from reliability_suite.hashing import hash_values
-from reliability_suite.journal import Bookmarks, Journal
-from reliability_suite.models import Request
+from reliability_suite.journal import Bookmarks, Journal, Label
+from reliability_suite.models import Model, Request
 from reliability_suite.results import Counts
 from reliability_suite.runs.garbage import collector_paused
 from reliability_suite.sampling import SAMPLER_VERSION, ResolvedDecoding, Trace
@@ -26,8 +26,10 @@ def _set(decoding: ResolvedDecoding) -> dict[str, Any]:
 
 
 class TraceStore(Journal[Trace]):
-    def __init__(self, root: Path, fingerprint: str, author: str | None = None) -> None:
-        super().__init__(root, fingerprint, Trace, author)
+    def __init__(self, root: Path, model: Model, author: str | None = None) -> None:
+        name = model.name.encode(errors="backslashreplace").decode()  # a path may hold any bytes
+        label = Label(name=name, family=model.family, dtype=model.options.dtype or "")
+        super().__init__(root, model.fingerprint or "live", Trace, author, label)
 
 
 class Ledger:

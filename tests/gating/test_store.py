@@ -116,7 +116,7 @@ def test_a_record_is_read_once_its_line_is_whole():
     (log,) = Path("store").rglob("*.jsonl")
     whole = log.read_bytes()
     log.write_bytes(whole[:50])
-    ledger = Ledger(TraceStore(Path("store"), model.fingerprint), requests, Counts())
+    ledger = Ledger(TraceStore(Path("store"), model), requests, Counts())
     assert ledger.refresh() == []
     log.write_bytes(whole)
     assert [ledger.refresh(), ledger.refresh()] == [requests, []]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,16 +37,15 @@ class Folder:
     def __init__(self, source: str) -> None:
         self.source = source
         self.path = hub.settings_folder(source)
+        self._target = self.path.resolve()
         self._versions: dict[Path, tuple[int, ...] | None] = {}
-        self._use(
-            path
-            for pattern in hub.SETTINGS_FILES
-            for path in self.path.glob(pattern)
-            if path.is_file() and not any(fnmatch(path.name, record) for record in _TRAINING_RECORDS)
-        )
+        self._use(self._settings_files())
 
     def find(self, *names: str) -> Path | None:
-        return next((self.path / name for name in names if (self.path / name).is_file()), None)
+        found = next((self.path / name for name in names if (self.path / name).is_file()), None)
+        if found and found.parent == self.path and _holds_settings(found) and found not in self._versions:
+            raise _changed(found)  # it came too late to be hashed
+        return found
 
     @cached_property
     def shards(self) -> list[Path]:
@@ -93,15 +91,25 @@ class Folder:
             with ThreadPoolExecutor(8) as pool:
                 digests = list(pool.map(hash_file, files))
         except OSError as error:
+            self.check_unchanged()
             raise ModelError(f"{error.filename} cannot be read: {error.strerror}") from None
         self.check_unchanged()
+        for late in set(self._settings_files()) - set(files):
+            raise _changed(late)
         return {file.name: digest for file, digest in zip(files, digests, strict=True)}
 
     def check_unchanged(self) -> None:
         """Stop if a trainer has rewritten a file: new replies would be filed under the old hash."""
+        if (target := self.path.resolve()) != self._target:
+            raise ModelError(
+                f"{self.path} changed during the run, from {self._target} to {target}; name one of those"
+            )
         for path, version in self._versions.items():
             if _version(path) != version:
-                raise ModelError(f"{path} changed during the run; gate a checkpoint that is finished")
+                raise _changed(path)
+
+    def _settings_files(self) -> list[Path]:
+        return [path for path in self.path.glob("*") if _holds_settings(path) and path.is_file()]
 
     def _listed_in(self, index: Path) -> list[Path]:
         listed = read_json(index).get("weight_map")
@@ -115,8 +123,16 @@ class Folder:
 
     def _use(self, paths: Iterable[Path]) -> list[Path]:
         versions = {path: _version(path) for path in paths}
-        self._versions |= versions
+        self._versions = versions | self._versions
         return list(versions)
+
+
+def _holds_settings(path: Path) -> bool:
+    return any(map(path.match, hub.SETTINGS_FILES)) and not any(map(path.match, _TRAINING_RECORDS))
+
+
+def _changed(path: Path) -> ModelError:
+    return ModelError(f"{path} changed during the run; gate a checkpoint that is finished")
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

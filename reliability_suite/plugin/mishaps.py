@@ -1,0 +1,50 @@
+"""Telling a test that failed from one that could not run."""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from reliability_suite.errors import ReliabilityError
+
+
+class Mishaps:
+    """It goes by reports, so it works alike in one process and in xdist's controller."""
+
+    def __init__(self) -> None:
+        self.first: str | None = None  # why the run is an error
+        self.in_the_suite = False  # whether measuring raised an error of ours
+        self._shown: BaseException | None = None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.first = self.first or f"pytest could not collect {report.nodeid or 'the tests'}"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.excinfo and "suite_run" in getattr(item, "fixturenames", ()):
+            error = call.excinfo.value
+            if isinstance(error, ReliabilityError):
+                report.unmeasured = report.longrepr = str(error)  # type: ignore[attr-defined]
+            elif report.failed and error is self._shown:  # a session's fixture raises it for every test
+                report.unmeasured = report.longrepr = call.excinfo.exconly()  # type: ignore[attr-defined]
+            self._shown = error
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if cause := getattr(report, "unmeasured", None):
+            self.in_the_suite = True
+            self.first = self.first or cause
+        elif report.failed and report.when != "call":
+            crash = getattr(report.longrepr, "reprcrash", None)
+            cause = ": " + crash.message.partition("\n")[0] if crash else ""
+            what = "a fixture of" if report.when in ("setup", "teardown") else "the worker that ran"
+            self.first = self.first or f"{what} {report.head_line} broke down{cause}"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
+        """Keep the cause out of pytest's list of errors, which would repeat it for every gate."""
+        return ("unmeasured", "E", ("UNMEASURED", {"red": True})) if hasattr(report, "unmeasured") else None
