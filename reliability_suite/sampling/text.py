@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from os.path import commonprefix
 
 from reliability_suite.sampling.trace import Span
 
@@ -26,7 +25,7 @@ class Detokenizer:
         start = 0
         for position, token in enumerate(reply):
             prefix = self.decode(reply[: position + 1])
-            settled = len(commonprefix([prefix, padded]))  # noqa: RUF071 (these are not paths)
+            settled = _common_length(prefix, padded)
             # Tokens that each hold some bytes of one character share it.
             end = settled + prefix[settled:].startswith(_INCOMPLETE_CHARACTER)
             low, high = max(start - margin, 0), min(end - margin, len(text))
@@ -34,3 +33,10 @@ class Detokenizer:
                 spans[position] = (low, high)
             start = settled
         return text, spans
+
+
+def _common_length(prefix: str, whole: str) -> int:
+    length = len(prefix)
+    while not whole.startswith(prefix[:length]):
+        length -= 1
+    return length

@@ -1,5 +1,7 @@
 """Tiny random checkpoints of the architectures that the papers take as baselines, saved by transformers."""
 
+from typing import NamedTuple
+
 import torch
 import transformers as tf
 
@@ -146,12 +148,13 @@ def qwen3_vl():
     return processor, tf.Qwen3VLConfig(text_config=text, vision_config=vision, **ids)
 
 
-class GemmaWithoutAudioOrVideo(tf.Gemma4Processor):
-    def check_argument_for_proper_class(self, *_):
-        pass
+class GemmaParts(NamedTuple):
+    """In place of Gemma4Processor, which insists on audio and video."""
+
+    image_processor: object
+    tokenizer: object
 
     def save_pretrained(self, folder):
-        self.tokenizer.chat_template = self.chat_template
         self.tokenizer.save_pretrained(folder)
         self.image_processor.save_pretrained(folder)
 
@@ -167,7 +170,7 @@ def diffusion_gemma():
     names |= {"audio": "<|audio|>", "boa": "<|audio>", "eoa": "<audio|>"}
     tokenizer = _tokenizer(**{f"{role}_token": token for role, token in names.items()})
     pixels = tf.Gemma4ImageProcessorPil(patch_size=4, pooling_kernel_size=2, max_soft_tokens=70)
-    processor = GemmaWithoutAudioOrVideo(None, pixels, tokenizer, None, chat_template=_template("<|image|>"))
+    tokenizer.chat_template = _template("<|image|>")
     text = _text(tokenizer, "diffusion_gemma_text") | {
         "head_dim": 16,
         "global_head_dim": 16,
@@ -187,7 +190,8 @@ def diffusion_gemma():
     }
     ids = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("image", "boi", "eoi")}
     vision |= {"pooling_kernel_size": 2, "position_embedding_size": 64}
-    return processor, tf.DiffusionGemmaConfig(text_config=text, vision_config=vision, canvas_length=8, **ids)
+    config = tf.DiffusionGemmaConfig(text_config=text, vision_config=vision, canvas_length=8, **ids)
+    return GemmaParts(pixels, tokenizer), config
 
 
 def save(build, folder):

@@ -32,31 +32,40 @@ class Drafts(list):
     put = end = lambda *_: None
 
 
-def stock(folder, image, prompt, seed, length, steps, **more):
-    processor = stock_models.diffusion_gemma()[0]
-    text = processor.apply_chat_template(conversation(prompt, None), add_generation_prompt=True)
-    inputs = processor(text=text, images=image, return_tensors="pt")
-    assert inputs["mm_token_type_ids"].sum() > 50
-    network, drafts = tf.DiffusionGemmaForBlockDiffusion.from_pretrained(folder), Drafts()
+def stock(model, image, prompt, seed, length, steps):
+    inputs = model._processed([image], [prompt])
+    network, drafts = tf.DiffusionGemmaForBlockDiffusion.from_pretrained(model.checkpoint.folder), Drafts()
     torch.manual_seed(seed)
-    output = network.generate(
-        **inputs, max_new_tokens=length, max_denoising_steps=steps, streamer=drafts, **more
-    )
+    output = network.generate(**inputs, max_new_tokens=length, max_denoising_steps=steps, streamer=drafts)
     return output.sequences[0, inputs["input_ids"].shape[1] :].tolist(), drafts
 
 
+def test_the_inputs_are_those_of_the_stock_processor(model, monkeypatch):
+    reason = "Gemma4Processor needs torchvision in older releases of transformers"
+    kind = pytest.importorskip("transformers.models.gemma4.processing_gemma4", reason=reason).Gemma4Processor
+    monkeypatch.setattr(kind, "check_argument_for_proper_class", lambda *_: None)  # no audio, no video
+    pixels, tokenizer = stock_models.diffusion_gemma()[0]
+    processor = kind(None, pixels, tokenizer, None, chat_template=tokenizer.chat_template)
+    for image, prompt in REQUESTS:
+        text = processor.apply_chat_template(conversation(prompt, None), add_generation_prompt=True)
+        theirs = dict(processor(text=text, images=image, return_tensors="pt"))
+        assert theirs.pop("attention_mask").all()
+        assert theirs["mm_token_type_ids"].sum() > 50
+        torch.testing.assert_close(dict(model._processed([image], [prompt])), theirs, atol=0, rtol=0)
+
+
 @pytest.mark.parametrize(("seed", "length"), [(0, 8), (5, 24)])
-def test_observing_gives_the_tokens_of_stock_generate(folder, model, seed, length):
+def test_observing_gives_the_tokens_of_stock_generate(model, seed, length):
     before = model.image_encodings
     traces = model.generate(REQUESTS, Decoding(length=length, steps=6, seed=seed), watch=[3])
     assert (model.family, model.image_encodings - before) == ("DiffusionGemma", 2)
-    assert [one.token_ids for one in traces] == [stock(folder, *one, seed, length, 6)[0] for one in REQUESTS]
+    assert [one.token_ids for one in traces] == [stock(model, *one, seed, length, 6)[0] for one in REQUESTS]
     assert len({tuple(one.confidence) for one in traces}) == 4
 
 
-def test_settle_steps_and_revisions_follow_the_drafts(folder, model):
+def test_settle_steps_and_revisions_follow_the_drafts(model):
     (trace,) = model.generate(REQUESTS[:1], Decoding(length=16, steps=6), watch=[3])
-    _, drafts = stock(folder, *REQUESTS[0], 0, 16, 6)
+    _, drafts = stock(model, *REQUESTS[0], 0, 16, 6)
     assert (trace.commit_step, trace.steps, len(drafts)) == ([None] * 16, 12, 12)
     assert sum(trace.revisions) > 0
     for position, token in enumerate(trace.token_ids):

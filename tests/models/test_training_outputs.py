@@ -261,10 +261,10 @@ class RunsCode:
         return os.mkdir, ("it-ran",)
 
 
-def as_bin(content, keep=None):
+def as_bin(content, keep=None, **options):
     def damage(folder):
         (folder / "model.safetensors").unlink()
-        torch.save(content, path := folder / "pytorch_model.bin")
+        torch.save(content, path := folder / "pytorch_model.bin", **options)
         path.write_bytes(path.read_bytes()[:keep])
 
     return damage
@@ -277,11 +277,12 @@ def deepspeed_shards(folder):
 
 def fsdp_shards(folder):
     weights = load_file(folder / "model.safetensors")
-    distributed_checkpoint.save(weights, checkpoint_id=folder / "pytorch_model_fsdp_0", no_dist=True)
+    distributed_checkpoint.save(weights, checkpoint_id=folder / "pytorch_model_fsdp_0")
     for name in ("model.safetensors", "config.json"):
         (folder / name).unlink()
 
 
+@pytest.mark.filterwarnings("ignore:torch.distributed is")  # it saves from one process
 @pytest.mark.parametrize("with_base", [False, True])
 @pytest.mark.parametrize(
     ("damage", "message"),
@@ -299,6 +300,7 @@ def fsdp_shards(folder):
         (lambda f: edit_weights(f, lambda w: w.update({"module.lm_head.weight": torch.ones(1)})), "twice"),
         (as_bin({"a": torch.ones(999)}, keep=900), "is not a whole weights file"),
         (as_bin({}, keep=0), "is not a whole weights file"),
+        (as_bin({"a": torch.ones(1)}, _use_new_zipfile_serialization=False), r"torch before 1\.6"),
         (as_bin({"a": RunsCode()}), "could run code"),
         (as_bin({"epoch": 3, "model": {}}), "is not a state dict"),
     ],

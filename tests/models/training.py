@@ -36,7 +36,9 @@ class Trainable(tf.PreTrainedModel):
 
 
 def trainable_demo():
-    return Trainable(Config(**json.loads((demo.CHECKPOINT / "config.json").read_text())))
+    settings = json.loads((demo.CHECKPOINT / "config.json").read_text())
+    del settings["rope_scaling"]  # null, and deprecated in transformers
+    return Trainable(Config(**settings))
 
 
 def with_lora(base, seed=0, **settings):

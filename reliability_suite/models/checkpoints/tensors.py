@@ -34,8 +34,12 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             state = load_file(path)
-        else:
-            state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        elif zipfile.is_zipfile(path):
+            state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        else:  # torch 2.16 reads no other format safely
+            raise ModelError(
+                f"{path} is not a whole weights file: it is cut short, or in the format of torch before 1.6"
+            )
     except pickle.UnpicklingError:
         raise ModelError(
             f"{path} is damaged, or holds more than tensors; reading it could run code"
