@@ -17,13 +17,14 @@ from reliability_suite.models.borrowing import seed_globally
 from reliability_suite.models.devices import where_it_lies
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
+from reliability_suite.sampling.decoding import CAPTION_LENGTH
 from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.observer import Observer
 from reliability_suite.sampling.text import Detokenizer
 
 Kind = TypeVar("Kind", bound=Adapter)
 
-_SHORT_ANSWER, _CAPTION = 8, 128
+_LENGTHS = (8, CAPTION_LENGTH)  # of a short answer and a caption
 _USUAL_VOCABULARY = 2**17  # it only sizes the loop's chunks
 
 
@@ -62,7 +63,7 @@ class _Adapted(Model, Generic[Kind]):
         own = adapter.decoding.over(self.usual)
         block = own.block_length or 1
         self.defaults = Defaults(
-            *(own.over(Decoding(length=-(-length // block) * block)) for length in (_SHORT_ANSWER, _CAPTION))
+            *(own.over(Decoding(length=-(-length // block) * block)) for length in _LENGTHS)
         )
 
     def _require(self, name: str, purpose: str = "") -> None:

@@ -73,15 +73,19 @@ class Request:
         return self.decoding, self.watch, self.attention, self.answers
 
 
+def by_image(requests: Iterable[Request]) -> dict[str, list[Request]]:
+    """Under each image's hash."""
+    grouped = defaultdict(list)
+    for request in requests:
+        grouped[request.image.digest].append(request)
+    return grouped
+
+
 def rounds(requests: Iterable[Request], images: int) -> Iterator[list[Request]]:
     """The distinct requests, so many images at a time."""
-    by_image = defaultdict(list)
-    for request in dict.fromkeys(requests):
-        by_image[request.image].append(request)
-
     # Images that need the same kinds of decoding go side by side, so that batches fill up.
     by_kinds = defaultdict(list)
-    for group in by_image.values():
+    for group in by_image(dict.fromkeys(requests)).values():
         by_kinds[frozenset(request.kind for request in group)].append(group)
     groups = [group for alike in by_kinds.values() for group in alike]
 

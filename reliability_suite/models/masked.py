@@ -127,10 +127,6 @@ class MaskedModel(StoredModel):
     def device(self) -> torch.device:
         return torch.device(str(self.options.device))
 
-    @property
-    def dtype(self) -> torch.dtype:
-        return getattr(torch, str(self.options.dtype))
-
     def token_text(self, token_id: int) -> str:
         return self.tokenizer.decode([token_id], keep_controls=True) or f"<{token_id}>"
 

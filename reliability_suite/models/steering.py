@@ -42,12 +42,11 @@ class Steering:
                 if plan is None:
                     raise ModelError(f"{path} is not a steering file; `reliability-suite steer` writes one")
                 # Copied, since a file that is overwritten would change the mapped numbers under us.
-                steering = cls(SteeringPlan.model_validate_json(plan), file.get_tensor(_DIRECTIONS).clone())
+                return cls(SteeringPlan.model_validate_json(plan), file.get_tensor(_DIRECTIONS).clone())
         except (OSError, SafetensorError) as error:
             raise ModelError(f"the steering file {path} cannot be read: {error}") from None
         except ValidationError as error:
             raise ModelError(f"the steering file {path} cannot be read: {explain(error)}") from None
-        return steering
 
     def as_file(self) -> bytes:
         return save({_DIRECTIONS: self.directions.contiguous()}, {_PLAN: self.plan.model_dump_json()})

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import nn
 
 from reliability_suite.errors import ModelError, SettingsError
@@ -53,6 +54,10 @@ class StoredModel(Model):
         twin = copy.copy(self)
         twin._as_stored = False
         return twin
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return getattr(torch, str(self.options.dtype))
 
     @property
     def checkpoint_hash(self) -> str | None:

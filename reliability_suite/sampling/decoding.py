@@ -17,6 +17,7 @@ from reliability_suite.errors import SettingsError
 from reliability_suite.validation import StrictModel, explain
 
 MAX_LENGTH = 8192
+CAPTION_LENGTH = 128
 _SHORTEST_TRAJECTORY = 8
 
 Task = Literal["short_answer", "trajectory", "caption"]
@@ -69,6 +70,11 @@ class Defaults(NamedTuple):
 
     short_answer: Decoding
     caption: Decoding
+
+    @classmethod
+    def of(cls, sampler: Decoding, short_length: int) -> Self:
+        """For a model whose tasks differ in length alone."""
+        return cls(*(Decoding(length=length).over(sampler) for length in (short_length, CAPTION_LENGTH)))
 
     @property
     def trajectory(self) -> Decoding:

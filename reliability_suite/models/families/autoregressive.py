@@ -27,7 +27,7 @@ _ROWS_WITH_SMALL_CACHE = 32
 class Autoregressive(StockModel):
     family = "autoregressive"
     kind = "autoregressive"
-    defaults = Defaults(Decoding(length=16).over(_ONE_BY_ONE), Decoding(length=128).over(_ONE_BY_ONE))
+    defaults = Defaults.of(_ONE_BY_ONE, short_length=16)
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:

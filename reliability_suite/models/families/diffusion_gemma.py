@@ -43,9 +43,7 @@ class DiffusionGemma(StockModel):
         super()._prepare()
         stored = self.checkpoint.find("generation_config.json")
         steps = (read_json(stored).get("max_denoising_steps") if stored else None) or _STEPS
-        self.defaults = Defaults(
-            Decoding(length=self.config.canvas_length, steps=steps), Decoding(length=128, steps=steps)
-        )
+        self.defaults = Defaults.of(Decoding(steps=steps), short_length=self.config.canvas_length)
 
     def _load_processor(self) -> GemmaProcessor:
         return GemmaProcessor(self.checkpoint, self.config)

@@ -28,7 +28,7 @@ class Dimple(DreamVL):
     family = "Dimple"
     prefix_cache = "beside_masks"
     own_fields = frozenset({"pipeline"})
-    defaults = Defaults(Decoding(length=8).over(_BENCHMARKS), Decoding(length=128).over(_BENCHMARKS))
+    defaults = Defaults.of(_BENCHMARKS, short_length=8)
     config_class = DimpleConfig
 
     @classmethod

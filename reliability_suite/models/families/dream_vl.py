@@ -64,7 +64,7 @@ class DreamVLNetwork(MaskedNetwork):
 class DreamVL(MaskedModel):
     family = "Dream-VL"
     shifted_logits = True
-    defaults = Defaults(Decoding(length=8).over(DREAM_SAMPLER), Decoding(length=128).over(DREAM_SAMPLER))
+    defaults = Defaults.of(DREAM_SAMPLER, short_length=8)
     config_class: ClassVar[type[QwenVisionConfig]] = DreamVLConfig
 
     config: QwenVisionConfig

@@ -11,6 +11,7 @@ from reliability_suite.models.families.dream_vl import DREAM_SAMPLER, DreamConfi
 from reliability_suite.models.families.llada import LladaConfig, llada_key
 from reliability_suite.models.families.llava import Llava
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Task
+from reliability_suite.sampling.decoding import CAPTION_LENGTH
 from reliability_suite.sampling.loop import Alphabet
 
 _ON_LLADA = Decoding(order="confidence", schedule="even")
@@ -35,7 +36,7 @@ class _Lavida(Llava):
 class LavidaLlada(_Lavida):
     family = "LaViDa-LLaDA"
     shifted_logits = False
-    defaults = Defaults(Decoding(length=8).over(_ON_LLADA), Decoding(length=128).over(_ON_LLADA))
+    defaults = Defaults.of(_ON_LLADA, short_length=8)
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:
@@ -63,7 +64,7 @@ class LavidaDream(_Lavida):
     family = "LaViDa-Dream"
     shifted_logits = True
     defaults = Defaults(
-        Decoding(length=16, order="margin").over(_ON_DREAM), Decoding(length=128).over(_ON_DREAM)
+        Decoding(length=16, order="margin").over(_ON_DREAM), Decoding(length=CAPTION_LENGTH).over(_ON_DREAM)
     )
 
     @classmethod

@@ -23,7 +23,7 @@ class LladaV(Llava):
     shifted_logits = False
     own_fields = frozenset({"stop"})
     banned_ids = (126080, EOS_ID, 126346, 126347)  # BOS, EOS and the two header marks
-    defaults = Defaults(Decoding(length=2).over(_AUTHORS), Decoding(length=128).over(_AUTHORS))
+    defaults = Defaults.of(_AUTHORS, short_length=2)
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:

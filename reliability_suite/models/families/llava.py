@@ -16,6 +16,7 @@ from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
 from reliability_suite.models.masked import IMAGE, ImageTokens, MaskedModel, MaskedNetwork
 from reliability_suite.models.vision import siglip
+from reliability_suite.models.vision.pixels import signed_pixels
 from reliability_suite.models.vision.tiling import Tiling
 from reliability_suite.sampling.loop import Alphabet
 
@@ -98,7 +99,7 @@ class Llava(MaskedModel):
         return self.tiling.count_tokens((width, height), self.tokens_per_side)
 
     def _embed_image(self, image: Image.Image) -> ImageTokens:
-        views = torch.stack([siglip.signed_pixels(view) for view in self.tiling.views(image)])
+        views = torch.stack([signed_pixels(view) for view in self.tiling.views(image)])
         features = self.network.mm_projector(self.network.tower(views.to(self.device, self.dtype)))
         maps = features.mT.unflatten(2, (siglip.PATCHES_PER_SIDE, -1))
         if self.tokens_per_side != siglip.PATCHES_PER_SIDE:

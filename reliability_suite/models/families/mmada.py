@@ -33,7 +33,7 @@ class Mmada(MaskedModel):
     family = "MMaDA"
     accepts = frozenset({"template", "image_tokenizer", "resolution", "fit"})
     shifted_logits = False
-    defaults = Defaults(Decoding(length=2).over(_AUTHORS), Decoding(length=128).over(_AUTHORS))
+    defaults = Defaults.of(_AUTHORS, short_length=2)
     stored_key = staticmethod(llada_key)
 
     @classmethod

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import torch
 from PIL import Image
 from torch import Tensor
 
@@ -79,7 +78,9 @@ class StockModel(StoredModel):
         with blaming_transformers(f"load {self.checkpoint.folder}"):
             live = self._live
             self.network = (
-                load_network(self.checkpoint, self.options) if live is None else unwrapped_network(live)
+                load_network(self.checkpoint, str(self.options.device), self.dtype)
+                if live is None
+                else unwrapped_network(live)
             )
         ends = self.network.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
@@ -120,9 +121,7 @@ class StockModel(StoredModel):
         )
 
     def _inputs(self, images: Sequence[Image.Image], prompts: Sequence[str]) -> Mapping[str, Tensor]:
-        return self._processed(images, prompts).to(
-            self.network.device, dtype=getattr(torch, str(self.options.dtype))
-        )
+        return self._processed(images, prompts).to(self.network.device, dtype=self.dtype)
 
     def _processed(self, images: Sequence[Image.Image], prompts: Sequence[str]) -> Any:
         texts = [self._templated(prompt) for prompt in prompts]

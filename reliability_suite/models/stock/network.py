@@ -10,21 +10,17 @@ from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.filling import check_fit, check_none_missing, left_over_error
 from reliability_suite.models.checkpoints.tensors import WRAPPERS
 from reliability_suite.models.checkpoints.weights import Weights
-from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.spreading import gpu_budget
 
 
-def load_network(checkpoint: Checkpoint, options: ModelOptions) -> Any:
+def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any:
     from transformers import AutoModelForImageTextToText
     from transformers.utils import logging
 
     whole, *overlays = checkpoint.weight_folders
     stored = Weights.of([whole])  # also names a damaged shard, which transformers would not
-    size = (
-        sum(entry.shape.numel() for entry in stored.entries.values())
-        * getattr(torch, str(options.dtype)).itemsize
-    )
-    budget = gpu_budget(str(options.device), size)
+    size = sum(entry.shape.numel() for entry in stored.entries.values()) * dtype.itemsize
+    budget = gpu_budget(device, size)
 
     # disable=None draws the loading bar on a terminal only, and keeps it out of CI logs.
     hook = logging.set_tqdm_hook(
@@ -36,8 +32,8 @@ def load_network(checkpoint: Checkpoint, options: ModelOptions) -> Any:
         network, report = AutoModelForImageTextToText.from_pretrained(
             whole.path,
             config=_config(checkpoint, whole.path),
-            dtype=options.dtype,
-            device_map="balanced" if budget else options.device,
+            dtype=dtype,
+            device_map="balanced" if budget else device,
             max_memory=budget,
             key_mapping={rf"^(?:{WRAPPERS})+": "", r"\._orig_mod\.": "."},
             trust_remote_code=False,

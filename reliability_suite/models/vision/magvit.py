@@ -9,17 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reliability_suite.errors import ModelError
-from reliability_suite.models.vision.siglip import signed_pixels
+from reliability_suite.models.vision.pixels import check_aspect_ratio, signed_pixels
 
 BITS = 13
 CELL = 16
-_LARGEST_ASPECT_RATIO = 200  # the crop resizes the whole image first
 
 
 def squared(image: Image.Image, side: int, fit: Literal["crop", "squash"]) -> Tensor:
+    if fit == "crop":  # which resizes the whole image first
+        check_aspect_ratio(*image.size)
     short = min(image.size)
-    if max(image.size) > _LARGEST_ASPECT_RATIO * short and fit == "crop":
-        raise ValueError(f"its sides differ by more than {_LARGEST_ASPECT_RATIO} times")
     width, height = (side if fit == "squash" else side * length // short for length in image.size)
     left, top = round((width - side) / 2), round((height - side) / 2)
     resized = image.resize((width, height), Image.Resampling.BICUBIC)

@@ -9,9 +9,8 @@ from PIL import Image
 from pydantic import PositiveInt
 from torch import Tensor
 
+from reliability_suite.models.vision.pixels import check_aspect_ratio
 from reliability_suite.validation import StrictModel
-
-MAX_ASPECT_RATIO = 200
 
 
 class QwenImageProcessor(StrictModel):
@@ -35,8 +34,8 @@ class QwenImageProcessor(StrictModel):
         short = min(width, height)
         if short < unit:
             width, height = round(unit * width / short), round(unit * height / short)
-        elif max(width, height) / short > MAX_ASPECT_RATIO:
-            raise ValueError(f"its sides, {width} and {height}, differ by more than {MAX_ASPECT_RATIO} times")
+        else:
+            check_aspect_ratio(width, height)
 
         sides = [unit * round(side / unit) for side in (width, height)]
         if math.prod(sides) > self.max_pixels:

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -21,11 +18,6 @@ class SiglipSizes(NamedTuple):
     width: int
     inner_width: int
     layers: int
-
-
-def signed_pixels(image: Image.Image) -> Tensor:
-    """Channels first, from -1 to 1."""
-    return (torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255 - 0.5) / 0.5
 
 
 class SiglipAttention(nn.Module):

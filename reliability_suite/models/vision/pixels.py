@@ -1,0 +1,20 @@
+"""What the front ends share in preparing an image."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+_LARGEST_ASPECT_RATIO = 200
+
+
+def check_aspect_ratio(width: int, height: int) -> None:
+    if max(width, height) > _LARGEST_ASPECT_RATIO * min(width, height):
+        raise ValueError(
+            f"its sides, {width} and {height}, differ by more than {_LARGEST_ASPECT_RATIO} times"
+        )
+
+
+def signed_pixels(image: Image.Image) -> Tensor:
+    """Channels first, from -1 to 1."""
+    return (torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255 - 0.5) / 0.5
