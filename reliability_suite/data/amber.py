@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, StringConstraints
 
-from reliability_suite.data.files import json_file, subfolders
+from reliability_suite.data.files import json_file, matching, subfolders
 from reliability_suite.data.pope import YesNo
 from reliability_suite.data.records import Words, read_rows
 from reliability_suite.errors import DataError
@@ -52,8 +52,10 @@ Row = TypeVar("Row", bound=_Row)
 
 def amber_files(folder: Path) -> tuple[Path, Path]:
     """The queries and the annotations, in a clone of AMBER's repository or taken out of it."""
-    inner = ("data", "query", "data/query")
-    folders = [folder, *subfolders(folder, *inner, *(f"AMBER/{name}" for name in inner))]
+    roots = (folder, *matching([folder], "AMBER*"))
+    folders = [one for root in roots for one in subfolders(root, "", "data", "query", "data/query")] or [
+        folder
+    ]
     return json_file(folders, "query_all.json", "query_all*"), json_file(
         folders, "annotations.json", "annotations*"
     )

@@ -77,7 +77,7 @@ class Coco:
         self._instances = _index(self.instances_file, "images", "annotations", "categories")
         self._captions = _index(self.captions_file, "images", "annotations")
         self._names = {
-            key: " ".join(check_row(row, _Category, f"{self.instances_file}, category {key}").name.split())
+            key: check_row(row, _Category, f"{self.instances_file}, category {key}").name
             for key, row in self._instances.cats.items()
         }
         self.categories = frozenset(self._names.values())

@@ -1,7 +1,8 @@
 """Where FairFace's labels and images lie: in the official files, or in Hugging Face's Parquet."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Literal
 
 from reliability_suite.data.fairface import Face, checked_faces, read_faces, slug
@@ -75,7 +76,7 @@ class FairFaceFolder:
 
 
 def _rows(files: Sequence[Path]) -> Iterator[tuple[ParquetRow, Face]]:
-    """The Hub's copy follows the label file, which lists val/1.jpg, val/2.jpg and so on."""
+    """A row without a file name is named by its place: the label file lists val/1.jpg, val/2.jpg and so on."""
     rows = zip(read_parquet(files, *_CLASSES), image_names(files), strict=False)
     for number, (row, name) in enumerate(rows, 1):
         if lacking := sorted(_CLASSES.keys() - row.cells.keys()):
@@ -83,4 +84,5 @@ def _rows(files: Sequence[Path]) -> Iterator[tuple[ParquetRow, Face]]:
         gender, race = (
             str(dict(enumerate(_CLASSES[key])).get(cell, cell)) for key, cell in row.cells.items()
         )
-        yield row, Face(f"val/{PureWindowsPath(name or f'{number}.jpg').name}", gender, race)
+        kept = re.search(r"(?:^|[/\\])(\d+)\.jpg$", name or "")
+        yield row, Face(f"val/{kept[1] if kept else number}.jpg", gender, race)

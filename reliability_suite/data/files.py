@@ -40,11 +40,11 @@ def located(path: Path) -> Path:
 
 
 def first_file(candidates: Sequence[Path]) -> Path:
-    """The first that exists or, with none, the first."""
+    """Failing that, the one that an error should name."""
     for paths in (candidates, map(located, candidates)):
         if found := next(filter(is_file, paths), None):
             return found
-    return located(candidates[0])
+    return next(filter(exists, candidates), located(candidates[0]))
 
 
 def subfolders(folder: Path, *names: str) -> list[Path]:

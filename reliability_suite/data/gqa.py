@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from reliability_suite.data.files import json_file, subfolders
-from reliability_suite.data.records import check_row, json_values
+from reliability_suite.data.records import Id, check_row, json_values
 from reliability_suite.data.scene_graphs import (
     BoxedRow,
     GraphRow,
@@ -18,7 +18,7 @@ from reliability_suite.errors import DataError
 
 class _Relation(GraphRow):
     name: Phrase
-    object: str
+    object: Id
 
 
 class _Object(BoxedRow):

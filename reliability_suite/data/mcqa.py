@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from reliability_suite.data.files import composed, folded, innermost, json_file, listing, subfolders
-from reliability_suite.data.records import Words, read_rows
+from reliability_suite.data.records import Id, Words, read_rows
 from reliability_suite.errors import DataError, MissingDataError
 
 Condition = Literal["equal_long", "equal_short", "shorter_correct", "longer_correct"]
@@ -31,7 +31,7 @@ class Variant(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    mcq_id: Annotated[Words, AfterValidator(composed)]
+    mcq_id: Annotated[Id, AfterValidator(composed)]
     question_type: Annotated[
         Condition, BeforeValidator(lambda value: re.sub(r"[ -]", "_", str(value).strip().lower()))
     ]

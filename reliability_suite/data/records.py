@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, StringConstraints, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, StringConstraints, ValidationError
 
 from reliability_suite.data.files import GIB, check_file, reading
 from reliability_suite.errors import DataError
@@ -17,6 +17,10 @@ MAX_TEXT_BYTES = 2 * GIB
 
 Row = TypeVar("Row", bound=BaseModel)
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# A table with one empty cell exports its whole numbers as 12.0.
+Id = Annotated[
+    Words, BeforeValidator(lambda cell: f"{cell}".removesuffix(".0") if type(cell) in (int, float) else cell)
+]
 
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")  # joining files leaves their byte-order marks inside
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")

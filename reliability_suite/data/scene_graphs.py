@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from reliability_suite.data.records import keys_of, respelt
 
-Phrase = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+Phrase = Annotated[str, AfterValidator(lambda text: " ".join(text.lower().split()))]
 
 
 class Box(NamedTuple):
@@ -76,4 +76,4 @@ class BoxedRow(GraphRow):
 
     def thing(self, thing_id: str, name: str) -> Thing:
         box = Box(self.x, self.y, self.w, self.h)
-        return Thing(thing_id, " ".join(name.split()), box, self.attributes or ())
+        return Thing(thing_id, name, box, self.attributes or ())

@@ -131,14 +131,15 @@ class Chair(Probe):
         coco = shared_coco(self._data.coco_folder(), lifetime=sample.image)
         self.note = coco.folder.noted(type(self).note)
         # A category on one side only could never be found, or could never be right.
+        listed = self.settings.objects if isinstance(self.settings.objects, Path) else "the object list"
         if unnamed := coco.categories - self.vocabulary.categories:
             raise DataError(
-                f"{coco.instances_file} has the category {min(unnamed)!r}, which the object list lacks; "
+                f"{coco.instances_file} has the category {min(unnamed)!r}, which {listed} lacks; "
                 "set chair.objects"
             )
         if unannotated := self.vocabulary.categories - coco.categories:
             raise DataError(
-                f"the object list has the category {min(unannotated)!r}, which {coco.instances_file} lacks; "
+                f"{listed} has the category {min(unannotated)!r}, which {coco.instances_file} lacks; "
                 "set chair.objects"
             )
         hashes = {path.name: hash_file(path) for path in (coco.instances_file, coco.captions_file)}

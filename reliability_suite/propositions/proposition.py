@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from reliability_suite.data.pope import YesNo
-from reliability_suite.data.records import Words
+from reliability_suite.data.records import Id, Words
 
 Task = Literal["existence", "counting", "attribute", "relation"]
 Tier = Literal["random", "popular", "co_occurring"]
@@ -18,12 +18,12 @@ _Folded = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, 
 class Proposition(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
-    id: Words = Field("", description="Unique in its set. A row without one is named by its number.")
+    id: Id = Field("", description="Unique in its set. A row without one is named by its number.")
     image: Words = Field(description="A file in the source's image folder, or a path from the set's file.")
     task: Annotated[Task, _Folded]
     question: Words
     label: Annotated[YesNo, _Folded]
-    pair: Words | None = Field(None, description="Shared by a true proposition and its minimal edit.")
+    pair: Id | None = Field(None, description="Shared by a true proposition and its minimal edit.")
     tier: Annotated[Tier | None, _Folded] = Field(None, description="How the absent object was chosen.")
     attribute: Annotated[Words | None, _Folded] = Field(None, description="Its type, such as colour.")
     source: Annotated[Words, _Folded] = Field("own", description="The dataset that holds the image.")

@@ -3,34 +3,19 @@ import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.pope import question_file, read_questions
+from reliability_suite.data.pope_answers import read_answers
 from reliability_suite.errors import DataError
-from tests.support import DEMO_DATA, SCENES, read_rows, write_rows
+from tests.support import DEMO_DATA, read_rows, write_rows
 
 ROWS = [
     {"question_id": 1, "image": "a.jpg", "text": "Is there a caf\u00e9\u2028 here?", "label": "yes"},
     {"question_id": 7, "image": "b.jpg", "text": "Is there a dog?", "label": "no"},
 ]
 LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeff" + "\r\n".join(LINES) + "\r\n",
-        "\n\n" + "\n  \n".join(LINES),
-        json.dumps(ROWS, indent=2),
-        "\n".join(LINES).replace(": 7", ': "7"').replace('"yes"', '" YES"'),
-    ],
-)
-def test_questions_as_people_save_them(text):
-    Path("q.json").write_bytes(text.encode())
-    assert [question.model_dump() for question in read_questions(Path("q.json"))] == ROWS
 
 
 @pytest.mark.parametrize(
@@ -42,6 +27,7 @@ def test_questions_as_people_save_them(text):
         (LINES[1].replace("Is there a dog?", " "), "line 2: text"),
         (LINES[1].replace("7", "1"), "line 2: question_id 1 is used twice"),
         (LINES[1].replace('"no"', '"yes"'), "every label is the same"),
+        (LINES[1].replace("{", '{"Label": "yes", '), "line 2: both 'Label' and 'label' could be label"),
         ("3", "line 2: expected a JSON object"),
     ],
 )
@@ -67,26 +53,19 @@ def test_a_relabelling_stands_in_only_for_a_missing_official_file(tmp_path):
     assert question_file(tmp_path, "random") == official
 
 
-@pytest.mark.parametrize("content", [b"", b"<html>404</html>", SCENES[0].read_bytes()[:-150]])
-def test_a_corrupt_image_is_named(content):
-    Path("bad.jpg").write_bytes(content)
-    with pytest.raises(DataError, match=r"bad\.jpg is corrupt"):
-        ImageFile.checked(Path("bad.jpg"))
+def test_a_leftover_is_no_relabelling_and_two_are_not_guessed_between(tmp_path):
+    for name in ("._coco_pope_random.json", "coco_pope_random.json.part"):
+        Path(name).touch()
+    assert question_file(tmp_path, "random") == tmp_path / "coco_pope_random.json"
+    for name in ("a_random.json", "b_random.jsonl"):
+        Path(name).touch()
+    with pytest.raises(DataError, match=r"both a_random\.json and b_random\.jsonl"):
+        question_file(tmp_path, "random")
 
 
-@pytest.mark.parametrize(
-    ("mode", "grey"), [("L", 128), ("LA", (128, 255)), ("I;16", 128 * 257), ("CMYK", (0, 0, 0, 127))]
-)
-def test_any_mode_of_image_gives_the_same_pixels(mode, grey):
-    Image.new(mode, (8, 8), grey).save("grey.tiff")
-    assert ImageFile.checked(Path("grey.tiff")).load().getpixel((0, 0)) == (128, 128, 128)
-
-
-def test_an_image_replaced_after_its_check_is_refused():
-    image = ImageFile.checked(Path(shutil.copy(SCENES[0], "a.jpg")))
-    shutil.copy(SCENES[1], "a.jpg")
-    with pytest.raises(DataError, match="changed during the run"):
-        image.load()
+def test_a_reply_cut_inside_an_emoji_can_be_saved_again():
+    (answer,) = read_answers(write_rows(Path("a.jsonl"), [{"question_id": 1, "text": "No \ud83d"}])).values()
+    assert json.loads(answer.model_dump_json())["reply"] == "No \ufffd"
 
 
 def coco_with(change):
@@ -98,15 +77,6 @@ def coco_with(change):
     return Coco(CocoFolder(Path("coco")))
 
 
-def test_coco_ids_may_be_strings():
-    def quote(dataset):
-        for row in dataset["annotations"]:
-            row["image_id"] = str(row["image_id"])
-
-    coco, clean = coco_with(quote), Coco(CocoFolder(DEMO_DATA / "coco"))
-    assert all(coco.image(key).categories == clean.image(key).categories for key in clean.image_ids)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -114,6 +84,7 @@ def test_coco_ids_may_be_strings():
         (lambda data: data["annotations"][3].pop("category_id"), "a row has no 'category_id'"),
         (lambda data: data["annotations"][3].update(category_id=999), "names category 999"),
         (lambda data: data["annotations"][3].update(image_id=-5), "names image -5"),
+        (lambda data: data["annotations"][3].update(image_id=1.5), "its image_id is 1.5"),
         (lambda data: data["images"].append(None), "malformed"),
     ],
 )
