@@ -20,6 +20,9 @@ from reliability_suite.models import ModelOptions, open_model
 from tests.models.training import LORA_TARGETS, trainable_demo, with_lora
 from tests.support import SCENES, edit_json, edit_weights
 
+# Raised as transformers and PEFT read the demo's config.
+pytestmark = pytest.mark.filterwarnings("ignore:`rope_scaling` is deprecated")
+
 REQUESTS = [(scene, prompt) for scene in SCENES[:3] for prompt in ("Describe the image.", "Is the star red?")]
 DECODING = Decoding(length=24)
 

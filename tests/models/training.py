@@ -36,9 +36,7 @@ class Trainable(tf.PreTrainedModel):
 
 
 def trainable_demo():
-    settings = json.loads((demo.CHECKPOINT / "config.json").read_text())
-    del settings["rope_scaling"]  # null, and deprecated in transformers
-    return Trainable(Config(**settings))
+    return Trainable(Config(**json.loads((demo.CHECKPOINT / "config.json").read_text())))
 
 
 def with_lora(base, seed=0, **settings):
