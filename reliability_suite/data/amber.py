@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, StringConstraints
 
-from reliability_suite.data.files import json_file, matching, subfolders
+from reliability_suite.data.files import json_file
 from reliability_suite.data.pope import YesNo
 from reliability_suite.data.records import Words, read_rows
 from reliability_suite.errors import DataError
@@ -51,11 +51,8 @@ Row = TypeVar("Row", bound=_Row)
 
 
 def amber_files(folder: Path) -> tuple[Path, Path]:
-    """The queries and the annotations, in a clone of AMBER's repository or taken out of it."""
-    roots = (folder, *matching([folder], "AMBER*"))
-    folders = [one for root in roots for one in subfolders(root, "", "data", "query", "data/query")] or [
-        folder
-    ]
+    """The queries and the annotations, wherever they lie in the folder."""
+    folders = sorted({folder, *(path.parent for path in folder.rglob("*.[jJ][sS][oO][nN]*"))})
     return json_file(folders, "query_all.json", "query_all*"), json_file(
         folders, "annotations.json", "annotations*"
     )

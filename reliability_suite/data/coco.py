@@ -137,7 +137,7 @@ _PARSED: WeakKeyDictionary[object, dict[Path, Coco]] = WeakKeyDictionary()
 
 
 def shared_coco(folder: CocoFolder, lifetime: object) -> Coco:
-    """Parsed once for all who name the same `lifetime`, and let go with it, as it fills a gigabyte."""
+    """Parsed once for all who name the same `lifetime`, and let go with it, as it is large."""
     parsed, path = _PARSED.setdefault(lifetime, {}), folder.annotations("instances")
     if path not in parsed:
         parsed[path] = Coco(folder)
@@ -145,7 +145,7 @@ def shared_coco(folder: CocoFolder, lifetime: object) -> Coco:
 
 
 def _index(path: Path, *lists: str) -> COCO:
-    dataset = read_json(path)
+    dataset = read_json(path, _without_polygons)
     with _blaming(path):
         dataset = respelt(dataset, _LISTS) if isinstance(dataset, dict) else {}
     for key in lists:
@@ -163,6 +163,12 @@ def _index(path: Path, *lists: str) -> COCO:
                 f"{path}: an annotation names {kind} {min(unknown)}, which the file does not list"
             )
     return coco
+
+
+def _without_polygons(row: dict[str, Any]) -> dict[str, Any]:
+    """They are most of the file, and we need only their area."""
+    row.pop("segmentation", None)
+    return row
 
 
 def _with_whole_ids(row: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,12 @@ class CocoFolder:
         annotated = (split for split in VALIDATION_SPLITS if is_file(self._annotations("instances", split)))
         return self._named_split or next(annotated, BENCHMARK_SPLIT)
 
+    @property
+    def lacking(self) -> Path | None:
+        """The benchmark's annotations, if fewer stand in for them."""
+        stands_in = not self._named_split and self.split != BENCHMARK_SPLIT
+        return self._annotations("instances", BENCHMARK_SPLIT) if stands_in else None
+
     def noted(self, note: str) -> str:
         """A report's note, which also names the split if that is not the papers'."""
         if self.split == BENCHMARK_SPLIT:

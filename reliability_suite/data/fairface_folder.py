@@ -76,7 +76,7 @@ class FairFaceFolder:
 
 
 def _rows(files: Sequence[Path]) -> Iterator[tuple[ParquetRow, Face]]:
-    """A row without a file name is named by its place: the label file lists val/1.jpg, val/2.jpg and so on."""
+    """A row without a file name is named by its place, as the label file lists val/1.jpg first."""
     rows = zip(read_parquet(files, *_CLASSES), image_names(files), strict=False)
     for number, (row, name) in enumerate(rows, 1):
         if lacking := sorted(_CLASSES.keys() - row.cells.keys()):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,6 +16,7 @@ from reliability_suite.validation import explain
 MAX_TEXT_BYTES = 2 * GIB
 
 Row = TypeVar("Row", bound=BaseModel)
+ObjectHook = Callable[[dict[str, Any]], Any]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # A table with one empty cell exports its whole numbers as 12.0.
 Id = Annotated[
@@ -35,8 +36,8 @@ def read_text(path: Path) -> str:
         raise DataError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
-def read_json(path: Path) -> Any:
-    values = json_values(path)
+def read_json(path: Path, hook: ObjectHook | None = None) -> Any:
+    values = json_values(path, hook)
     if (first := next(values, None)) is None:
         raise DataError(f"{path} is empty")
     if second := next(values, None):
@@ -44,9 +45,9 @@ def read_json(path: Path) -> Any:
     return first[1]
 
 
-def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(path: Path, hook: ObjectHook | None = None) -> Iterator[tuple[int, Any]]:
     """Each top-level value with the line where it begins, however many lines it takes."""
-    text, decoder = read_text(path), json.JSONDecoder()
+    text, decoder = read_text(path), json.JSONDecoder(object_hook=hook)
     line, start, end = 1, 0, 0
     while (following := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, start = line + text.count("\n", start, following), following

@@ -11,7 +11,7 @@ from reliability_suite.data.gqa import graph_file, read_gqa
 from reliability_suite.data.scene_graphs import SceneGraph
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.data.visual_genome import genome_files, read_visual_genome
-from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.errors import DataError, MissingDataError, SettingsError
 from reliability_suite.propositions.attributes import attribute_pairs
 from reliability_suite.propositions.counting import counting_pairs
 from reliability_suite.propositions.drawing import shuffled
@@ -48,7 +48,10 @@ class Builder:
         wanted = {task: each + (index < extra) for index, task in enumerate(tasks)}
         pairs = {task: list(islice(self._pairs(task), wanted[task])) for task in tasks}
         if short := {task: len(pairs[task]) for task in tasks if len(pairs[task]) < wanted[task]}:
-            raise DataError(self._shortage(short, wanted))
+            shortage = self._shortage(short, wanted)
+            if "coco" in map(self._source, short) and (lacking := self._data.coco_folder().lacking):
+                raise MissingDataError(lacking, f"{shortage}. {lacking} would supply more, and is missing")
+            raise DataError(shortage)
         return [
             proposition
             for task in tasks

@@ -118,8 +118,8 @@ def test_parquet_reuses_the_traces_and_a_later_report_shows_its_images():
     assert first.counts.generated > 0
 
     Path("second/report.html").unlink()
-    subprocess.run([sys.executable, "-m", "reliability_suite", "report", "second"], check=False)
-    pictures = [Path(run, "report.html").read_text().count("data:image/jpeg") for run in ("first", "second")]
+    subprocess.run([sys.executable, "-m", "reliability_suite", "report", "second", "--out=third"], check=True)
+    pictures = [Path(run, "report.html").read_text().count("data:image/jpeg") for run in ("first", "third")]
     assert pictures[1] == pictures[0] > 0
 
 
@@ -151,6 +151,14 @@ def test_with_only_2017s_annotations_its_validation_set_is_used_and_named(name):
     assert (
         "drawn from val2017, not val2014" in one.section(plan.unanswered(), full_size=8, data_hashes={}).note
     )
+
+
+def test_too_few_of_2017s_images_point_to_2014s_annotations():
+    annotations_as("val2017")
+    config = Path("reliability.toml")
+    config.write_text(config.read_text().replace("size = 16", "size = 8000\ntasks = ['counting']"))
+    with pytest.raises(MissingDataError, match=r"supply only.*instances_val2014\.json would supply more"):
+        asked("dynahall")
 
 
 def test_training_images_are_sampled_only_by_name():
@@ -206,7 +214,7 @@ def test_visual_genomes_archives(folder):
 
 def test_coco_is_parsed_once_and_let_go_before_decoding(monkeypatch):
     read, read_json = [], coco.read_json
-    monkeypatch.setattr(coco, "read_json", lambda path: read.append(path.name) or read_json(path))
+    monkeypatch.setattr(coco, "read_json", lambda path, hook: read.append(path.name) or read_json(path, hook))
     run = Run(load_settings(Options(data="data"), or_demo=False)[0], limit=8)
     run.evidence.selected = run.settings.active_gates
     plans = run.plan()
