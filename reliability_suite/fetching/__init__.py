@@ -1,0 +1,1 @@
+"""What a run still lacks, datasets and hub models alike, and getting it."""

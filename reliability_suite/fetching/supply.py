@@ -1,0 +1,183 @@
+"""Checking and fetching all that a run needs: the datasets, and the checkpoint's hub models."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from reliability_suite import demo
+from reliability_suite.config import Settings
+from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.fetching import wording
+from reliability_suite.fetching.catalogue import DATASETS, SOURCES
+from reliability_suite.fetching.client import Client
+from reliability_suite.fetching.failures import FetchError
+from reliability_suite.fetching.hub_models import NOT_OPENED, cache_folder, offer, try_opening
+from reliability_suite.fetching.progress import amount
+from reliability_suite.fetching.sources import Images, Source
+from reliability_suite.fetching.survey import Finding, Survey
+from reliability_suite.validation import suggestion
+
+MODEL = "model"  # among the names of datasets
+
+
+class Supply:
+    """What is there and what is not. Only `Fetch` uses the network."""
+
+    def __init__(self, settings: Settings, limit: int | None, names: Collection[str]) -> None:
+        for name in names:
+            if name not in (known := (*DATASETS, MODEL)):
+                raise SettingsError(f"there is no dataset {name!r}; {suggestion(name, known)}")
+        self.settings, self._names = settings, names
+        self._survey = Survey(settings, limit, names or None)
+        self.data = self._survey.look()
+        self.model = NOT_OPENED
+
+    def listing(self) -> Iterator[str]:
+        names = [name for name in DATASETS if name in self._names or not self._names]
+        return wording.listing(self.data, self.settings.data, names)
+
+    def check_names(self) -> None:
+        """Nothing would be checked for a name that the run does not use, and that must not pass."""
+        for name in self._names:
+            if name == MODEL and self.settings.model.path is None:
+                raise SettingsError("no model is named; pass --model")
+            if name != MODEL and name not in self.data.used:
+                raise SettingsError(
+                    f"these settings do not use {name}; it is used if {DATASETS[name].used_if}"
+                )
+
+    def look_at_data(self) -> None:
+        self.data = self._survey.look()
+
+    def look_at_model(self, may_download: Collection[str] = ()) -> None:
+        if MODEL in self._names or not self._names:
+            self.model = try_opening(self.settings.model, may_download)
+
+    @property
+    def sources(self) -> list[Source]:
+        """Those that are lacking, and those that may turn out to be."""
+        data = self.data
+        return [one for one in SOURCES if one in data.lacking or (data.lacking and one in data.unchecked)]
+
+    def shortfall(self) -> list[str]:
+        return [
+            *wording.wants(self.data, self.sources, self.settings.data),
+            *(f"{name}: no such folder, and not whole in {cache_folder()}" for name in self.model.lacking),
+            *wording.problems(self.data),
+            *filter(None, [self.model.problem]),
+        ]
+
+    def all_there(self) -> str:
+        """Says what was checked, since that may be less than a run needs."""
+        checked = [name for name in DATASETS if name in self.data.used] + [MODEL] * self.model.opened
+        unnamed = " No model is named, so none was checked." * (self.settings.model.path is None)
+        return f"Nothing is lacking{': ' * bool(checked)}{', '.join(checked)}.{unnamed}"
+
+
+class Fetch:
+    """Goes in rounds, since one download can reveal the next: questions their images, a LoRA its base."""
+
+    def __init__(
+        self, supply: Supply, client: Client, say: Callable[[Iterable[str]], None], ask: Callable[[], None]
+    ) -> None:
+        self._supply, self._client, self._say, self._ask = supply, client, say, ask
+        self._shown: set[Source] = set()
+        self._tried: dict[Source, set[Path]] = {}
+        self._failed: set[str] = set()  # datasets
+        self._considered: set[str] = set()  # hub ids
+        self._agreed: set[str] = set()
+        self.failures: list[str] = []
+
+    def run(self) -> None:
+        supply = self._supply
+        while True:
+            for source in supply.sources:
+                self._check_not_demo(source)
+            models = self._model_offers()
+            sources = [one for one in supply.sources if self._worth_trying(one, supply.data)]
+            if not (models or sources):
+                return
+            self._agree(models, sources)
+            if models:  # to the end first, so that any further question comes early
+                self._agreed |= models.keys()
+                self._say(f"Fetching {name}" for name in models)
+                supply.look_at_model(self._agreed)
+                continue
+            for source in sources:
+                if source.dataset not in self._failed:
+                    self._fetch(source, supply.data.lacking[source])
+            supply.look_at_data()
+
+    def to_copy(self) -> list[Path]:
+        supply = self._supply
+        folders = [supply.settings.data.folder(name) for name in DATASETS if name in supply.data.used]
+        return [*dict.fromkeys(folders), *([cache_folder()] if self._considered else [])]
+
+    def _folder(self, source: Source) -> Path:
+        return self._supply.settings.data.folder(source.dataset)
+
+    def _check_not_demo(self, source: Source) -> None:
+        if self._folder(source).resolve().is_relative_to(demo.CONFIG.parent):
+            raise SettingsError(
+                f"{self._folder(source)} is the demo's; name a folder of your own with --data"
+            )
+
+    def _worth_trying(self, source: Source, found: Finding) -> bool:
+        if (
+            source not in found.lacking
+            or source.dataset in self._failed
+            or source.by_hand(self._folder(source))
+        ):
+            return False
+        if source not in self._tried:
+            return True
+        return isinstance(source, Images) and not found.lacking[source] <= self._tried[source]
+
+    def _model_offers(self) -> dict[str, list[str]]:
+        """A cached model is fetched again if the hub's has changed, as a run with a network would."""
+        opening, lines = self._supply.model, {}
+        for name in sorted({*opening.lacking, *opening.cached} - self._considered):
+            self._considered.add(name)
+            try:
+                commit, licence, size = offer(name)
+            except ModelError as error:
+                if name in opening.lacking:
+                    self.failures.append(f"{name}: {error}")
+                else:
+                    self._say([f"{name} may have a newer commit than the cached one: {error}"])
+                continue
+            if name in opening.lacking or opening.problem or opening.cached[name].name != commit:
+                lines[name] = [
+                    f"{name}, in {cache_folder()}",
+                    f"  Licence: {licence}",
+                    f"  up to {amount(size)}",
+                ]
+        return lines
+
+    def _agree(self, models: dict[str, list[str]], sources: list[Source]) -> None:
+        supply = self._supply
+        if models or not self._shown.issuperset(sources):
+            new = [one for one in supply.sources if one not in self._shown]
+            self._say(["To fetch:", *wording.wants(supply.data, new, supply.settings.data)])
+            self._say(line for lines in models.values() for line in lines)
+            self._ask()
+            self._shown.update(new)
+
+    def _fetch(self, source: Source, images: set[Path]) -> None:
+        folder = self._folder(source)
+        self._tried.setdefault(source, set()).update(images)
+        self._say([f"Fetching {source.dataset}: {source.title}"])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / ".fetch.lock", timeout=0):
+                source.fetch(self._client, folder, images)
+            return
+        except Timeout:
+            reason = f"another fetch is writing to {folder}"
+        except FetchError as error:
+            reason = str(error)
+        except OSError as error:
+            reason = f"cannot write to {folder}: {error.strerror or error}"
+        self._failed.add(source.dataset)
+        self.failures.append(f"{source.dataset}: {reason}")

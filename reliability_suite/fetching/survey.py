@@ -1,0 +1,152 @@
+"""What each probe lacks, found by planning it as a run does."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from reliability_suite.config import Settings
+from reliability_suite.data.images import ImageFile
+from reliability_suite.errors import DataError, MissingDataError, SettingsError
+from reliability_suite.fetching.needs import sources_of
+from reliability_suite.fetching.progress import bar
+from reliability_suite.fetching.sources import Images, Source
+from reliability_suite.probes.base import Probe, Sample
+from reliability_suite.runs.run import Run
+
+_NO_USE_HERE = "; run `reliability-suite data fetch`"
+
+
+@dataclass
+class Finding:
+    """Of one probe, or of several."""
+
+    used: set[str] = field(default_factory=set)  # datasets
+    lacking: dict[Source, set[Path]] = field(default_factory=lambda: defaultdict(set))  # with their images
+    unchecked: set[Source] = field(default_factory=set)  # until something else is there
+    unplaced: set[str] = field(default_factory=set)  # datasets for which no folder is named
+    problems: list[str] = field(default_factory=list)  # that no download mends
+
+    @property
+    def wanting(self) -> bool:
+        return bool(self.lacking or self.unplaced or self.problems)
+
+
+def together(findings: Iterable[Finding]) -> Finding:
+    whole = Finding()
+    for one in findings:
+        whole.used |= one.used
+        whole.unchecked |= one.unchecked
+        whole.unplaced |= one.unplaced
+        whole.problems = list(dict.fromkeys(whole.problems + one.problems))
+        for source, images in one.lacking.items():
+            whole.lacking[source] |= images
+    whole.unchecked -= {source for source in whole.lacking if not isinstance(source, Images)}
+    return whole
+
+
+class _Planner(Run):
+    def samples(self) -> Iterator[tuple[Probe, Sample]]:
+        self.evidence.selected = self.settings.active_gates
+        sample = Sample(self.settings.seed, self._limit, self.evidence.selected)
+        return ((one, self._sized(sample, one)) for one in self._dimensions if isinstance(one, Probe))
+
+
+class Survey:
+    """With `datasets`, it covers only those, and whatever says which of their images are needed."""
+
+    def __init__(self, settings: Settings, limit: int | None, datasets: Collection[str] | None) -> None:
+        self._settings, self._limit, self._datasets = settings, limit, datasets
+        self._findings: dict[str, Finding] = {}
+
+    def look(self) -> Finding:
+        """A second look covers only the probes that lacked something."""
+        afresh = Settings.model_validate(self._settings.model_dump(exclude_unset=True))  # probes remember
+        samples = [
+            (probe, sample)
+            for probe, sample in _Planner(afresh, limit=self._limit).samples()
+            if probe.name not in self._findings or self._findings[probe.name].wanting
+        ]
+        with bar("Reading the data", len(samples), unit=" probes") as shown:
+            for probe, sample in samples:
+                self._findings[probe.name] = _Look(probe, afresh, self._datasets).plan(sample)
+                shown.update()
+        return together(self._findings.values())
+
+
+class _Look:
+    def __init__(self, probe: Probe, settings: Settings, datasets: Collection[str] | None) -> None:
+        self._probe, self._everything = probe, datasets is None
+        sources = sources_of(probe.name, settings)
+        self._folders: dict[Source, Path] = {
+            one: settings.data.folder(one.dataset) for one in sources if getattr(settings.data, one.dataset)
+        }
+        named = [one for one in sources if datasets is None or one.dataset in datasets]
+        for_images = any(not one.names_images for one in named)
+        self._covered = [one for one in sources if one in named or (for_images and one.names_images)]
+        self._found = Finding()
+
+    def plan(self, sample: Sample) -> Finding:
+        found = self._found
+        if not (self._covered or self._everything):
+            return found
+        found.used |= {one.dataset for one in self._covered if not isinstance(one, Images)}
+        try:
+            self._probe.plan(replace(sample, image=cache(self._image)))
+        except (DataError, SettingsError) as error:
+            self._stopped(error)
+        return found
+
+    def _image(self, path: Path) -> ImageFile:
+        sources = self._around(path)
+        found, covered = self._found, [one for one in sources if one in self._covered]
+        found.used |= {one.dataset for one in covered}
+        if covered or not sources:
+            try:
+                return ImageFile.checked(path)
+            except MissingDataError as error:
+                suppliers = [one for one in covered if self._supplies(one, error.path)]
+                for source in suppliers:
+                    found.lacking[source].add(error.path)
+                found.problems += [] if suppliers else [str(error)]
+            except DataError as error:
+                found.problems.append(str(error))
+        return ImageFile(path, digest=str(path))
+
+    def _supplies(self, source: Source, image: Path) -> bool:
+        folder = self._folders[source]
+        if isinstance(source, Images):
+            return source.supplies(folder, image)
+        return not (source.names_images or source.landed(folder))
+
+    def _stopped(self, error: DataError | SettingsError) -> None:
+        found = self._found
+        found.used |= {one.dataset for one in self._covered}
+        blamed = self._around(error.path) if isinstance(error, MissingDataError) else []
+        explained = bool(blamed) and not any(one in self._covered for one in blamed)
+        for source in self._covered:
+            if (folder := self._folders.get(source)) is None:
+                found.unplaced.add(source.dataset)
+                explained |= isinstance(error, SettingsError)
+            elif isinstance(source, Images):
+                found.unchecked.add(source)
+            elif source.landed(folder):
+                continue
+            elif source in blamed or _is_bare(folder):
+                found.lacking[source] = set()
+                explained |= source in blamed
+            else:
+                found.unchecked.add(source)
+        if not explained:
+            found.problems.append(str(error).removesuffix(_NO_USE_HERE))
+
+    def _around(self, path: Path) -> list[Source]:
+        """The sources of the innermost dataset folder that holds the path."""
+        holding = [folder for folder in self._folders.values() if path.is_relative_to(folder)]
+        nearest = max(holding, key=lambda folder: len(folder.parts), default=None)
+        return [source for source, folder in self._folders.items() if folder == nearest]
+
+
+def _is_bare(folder: Path) -> bool:
+    return not any(folder.glob("[!.]*"))
