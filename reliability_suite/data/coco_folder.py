@@ -64,7 +64,8 @@ class CocoFolder:
         """Wherever it lies or, if nowhere, its place in the official layout."""
         match = _OFFICIAL_NAME.fullmatch(name)
         if match and self.split in _SPLITS:
-            splits = dict.fromkeys(((match[1] or self.split).lower(), *_SPLITS))
+            # val2017 is part of val2014, whose images `data fetch` can supply.
+            splits = dict.fromkeys(((match[1] or self._named_split or BENCHMARK_SPLIT).lower(), *_SPLITS))
             names = {split: _name_in(split, match[2]) for split in splits}
         else:
             names = {self.split: name}

@@ -3,21 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from reliability_suite.data.records import read_rows
+from reliability_suite.data.records import Words, read_rows
 from reliability_suite.errors import DataError
-
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class OwnQuestion(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    image: _Words
-    prompt: _Words
+    image: Words
+    prompt: Words
     answer: Annotated[  # any of these is right
-        list[_Words],
+        list[Words],
         BeforeValidator(lambda one: one if isinstance(one, list) else [one]),
         Field(min_length=1),
     ]

@@ -3,6 +3,7 @@
 An embedded image has a path like any other, `<file>.parquet/<row>/<name>`, which a report can open later.
 """
 
+import atexit
 import json
 import re
 import tempfile
@@ -104,7 +105,8 @@ class _Unpacked:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._store = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (it lasts as the process does)
+        self._store = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        atexit.register(self._store.close)
         self._spans: dict[str, tuple[int, int]] = {}  # by digest, as POPE holds each image 18 times
         self._rows: dict[tuple[int, ...], dict[int, tuple[int, int] | None]] = {}
 

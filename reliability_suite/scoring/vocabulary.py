@@ -28,7 +28,9 @@ class Vocabulary:
                 raise DataError(f"The words for {category!r} must be a list, not one string")
             entries = [category, *words[category]]
             _claim(listed, _tidy(category), entries, where="The object list")
-            self._words[_tidy(category)] = sorted({_tidy(entry) for entry in entries})
+            self._words[_tidy(category)] = sorted(
+                {*map(_tidy, entries), *self._words.get(_tidy(category), ())}
+            )
         inflected = {
             (*name[:-1], plural): category
             for name, category in listed.items()

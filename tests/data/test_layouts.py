@@ -153,6 +153,13 @@ def test_with_only_2017s_annotations_its_validation_set_is_used_and_named(name):
     )
 
 
+def test_an_absent_image_of_2017_is_asked_for_by_its_name_of_2014():
+    annotations_as("val2017")
+    shutil.rmtree("data/coco/train2017")
+    with pytest.raises(MissingDataError, match=r"coco/val2014/COCO_val2014_\d+\.jpg is missing"):
+        asked("chair")
+
+
 def test_too_few_of_2017s_images_point_to_2014s_annotations():
     annotations_as("val2017")
     config = Path("reliability.toml")
