@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reliability_suite.config import ModelSettings
-from reliability_suite.errors import ReliabilityError
+from reliability_suite.errors import ModelError, ReliabilityError
 from reliability_suite.models.checkpoints import hub
 
 
@@ -50,8 +50,17 @@ def try_opening(model: ModelSettings, may_download: Collection[str] = ()) -> Ope
 
 
 def offer(source: str) -> Offer:
+    from huggingface_hub import RepoFile, list_repo_tree
+
     info = hub.describe(source)
-    sizes = {one.rfilename: one.size or 0 for one in info.siblings or () if "/" not in one.rfilename}
+    try:  # a mirror may leave the sizes out of its description
+        sizes = {
+            one.path: one.size
+            for one in list_repo_tree(source, revision=info.sha)
+            if isinstance(one, RepoFile)
+        }
+    except Exception as error:  # the hub client lets its HTTP library's errors through
+        raise ModelError(f"the hub did not list its files: {error}") from None
 
     def total(*patterns: str) -> int:
         return sum(size for name, size in sizes.items() if any(fnmatch(name, one) for one in patterns))

@@ -45,7 +45,7 @@ class Server(ThreadingHTTPServer):
         paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         commit = _digest(b"".join(files.values()))
-        siblings = [{"rfilename": file, "size": len(content)} for file, content in files.items()]
+        siblings = [{"rfilename": file} for file in files]
         info = {"id": name, "sha": commit, "tags": ["license:mit"], "siblings": siblings}
         tree = [
             {"type": "file", "path": file, "size": len(content), "oid": _digest(content)}

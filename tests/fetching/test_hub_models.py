@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 from reliability_suite import demo
 from reliability_suite.errors import ModelError
+from reliability_suite.fetching.progress import amount
 from reliability_suite.models import ModelOptions, open_model
 from reliability_suite.models.checkpoints import hub
 from tests.support import edit_json
@@ -43,9 +44,9 @@ def test_check_asks_no_hub_and_fetch_loads_no_weights(published, server, data, m
     outcome = data("check", "model")
     assert (outcome.code, "lab/demo: no such folder" in outcome.output, server.asked) == (1, True, [])
 
-    outcome = data("fetch", "model")
+    outcome, size = data("fetch", "model"), sum(path.stat().st_size for path in demo.CHECKPOINT.iterdir())
     assert outcome.code == 0
-    assert outcome.output.index("Licence: mit") < outcome.output.index("Fetching")
+    assert outcome.output.index(f"Licence: mit\n  up to {amount(size)}") < outcome.output.index("Fetching")
     assert constants.HF_HUB_CACHE in outcome.output.partition("copy these")[2]
     assert fetched(server) == {f"lab/demo/{path.name}" for path in demo.CHECKPOINT.iterdir()}
 

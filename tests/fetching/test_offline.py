@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,7 @@ def command_line(prelude, *arguments, folder=".", **variables):
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+    return result.stdout + result.stderr
 
 
 def test_after_one_fetch_every_suite_runs_elsewhere_with_no_network(sources, server, tmp_path):
@@ -40,14 +41,17 @@ def test_after_one_fetch_every_suite_runs_elsewhere_with_no_network(sources, ser
     said = command_line(WITH_THE_DEMOS_CHECKSUMS, "data", "fetch", *options, "--yes")
 
     node = tmp_path / "the node"
-    for folder in map(Path, map(str.strip, said.partition("keeping links:\n")[2].splitlines())):
+    for folder in map(Path, (re.findall(r"(?m)^  (/.*)", said.partition("copy these")[2]))):
         shutil.copytree(folder, node / folder.relative_to(tmp_path), symlinks=True)
     shutil.move("reliability.toml", node)
     shutil.rmtree("data")
     shutil.rmtree("hf")
     server.asked.clear()
 
-    command_line(WITHOUT_A_NETWORK, "run", *options, "--out=out", folder=node, HF_HOME=str(node / "hf"))
+    said = command_line(
+        WITHOUT_A_NETWORK, "run", *options, "--out=out", folder=node, HF_HOME=str(node / "hf")
+    )
+    assert "Using the cached lab/demo" in said
     results = json.loads((node / "out/results.json").read_text())
     assert (results["verdict"], results["complete"], server.asked) == ("pass", True, [])
     passed = {name.partition(".")[0] for name, gate in results["gates"].items() if gate["status"] == "pass"}

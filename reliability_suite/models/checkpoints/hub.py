@@ -92,7 +92,7 @@ def describe(source: str) -> "ModelInfo":
         raise ModelError("the hub does not answer")
     try:
         with ThreadPool(1) as pool:
-            return pool.apply_async(lambda: model_info(source, files_metadata=True)).get(seconds)
+            return pool.apply_async(model_info, [source]).get(seconds)
     except NoAnswerError:
         _silent_until = time.monotonic() + _SECONDS_BEFORE_ASKING_AGAIN
         raise ModelError(f"the hub did not answer in {seconds} seconds") from None
@@ -127,7 +127,9 @@ def _told_to_stay_offline() -> bool:
 
 
 def _add(source: str, folder: Path, pattern: str) -> None:
-    if source in _why_offline or any(fnmatch(name, pattern) for name in _files_on_hub[source]):
+    """The hub client would warn of a pattern that matches nothing."""
+    listed = None if source in _why_offline else _files_on_hub[source]
+    if not listed or any(fnmatch(name, pattern) for name in listed):
         _snapshot(source, [pattern], revision=folder.name)  # a snapshot's folder is named after its commit
 
 
