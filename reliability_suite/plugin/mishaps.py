@@ -6,6 +6,7 @@ from typing import Any
 import pytest
 
 from reliability_suite.errors import ReliabilityError
+from reliability_suite.interruption import cause_of
 
 
 class Mishaps:
@@ -15,6 +16,10 @@ class Mishaps:
         self.first: str | None = None  # why the run is an error
         self.in_the_suite = False  # whether measuring raised an error of ours
         self._shown: BaseException | None = None
+
+    @pytest.hookimpl(tryfirst=True)  # before the terminal, which may be what failed
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.first = self.first or cause_of(excinfo.value)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -42,7 +47,7 @@ class Mishaps:
             crash = getattr(report.longrepr, "reprcrash", None)
             cause = ": " + crash.message.partition("\n")[0] if crash else ""
             what = "a fixture of" if report.when in ("setup", "teardown") else "the worker that ran"
-            self.first = self.first or f"{what} {report.head_line} broke down{cause}"
+            self.first = self.first or f"{what} {report.nodeid.rpartition('::')[2]} broke down{cause}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:

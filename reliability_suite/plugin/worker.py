@@ -42,7 +42,7 @@ class Worker:
         """From now on it ends with the controller, even a killed one, and so frees its GPU."""
 
         def follow() -> None:
-            with self._board.lock(LEASH):
+            with self._board.lock(LEASH).acquire(poll_interval=_SECONDS_BETWEEN_TRIES):
                 pass
             os.kill(os.getpid(), signal.SIGTERM)
 

@@ -80,7 +80,7 @@ def write_error(message: str, folder: Path) -> Path:
 @contextmanager
 def reserved(folder: Path) -> Iterator[None]:
     """Keep other runs out, or one's exit code would stand beside the other's results. It may be nested."""
-    path = folder.resolve() / ".lock"
+    path = folder.resolve() / ".reliability-suite.lock"
     lock = FileLock(path, is_singleton=True)
     with ExitStack() as stack:
         with suppress(OSError):  # whatever is written next meets the same error

@@ -145,6 +145,7 @@ class Generation:
             self._catch_up(backlog)
             if any(request in self._ledger.missing for request in batch):
                 raise StorageError(f"a trace of {model.name} was stored, but cannot be read back")
+            check_uninterrupted()
             clock = time.perf_counter()
 
     def _catch_up(self, backlog: Backlog) -> None:

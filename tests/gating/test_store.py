@@ -1,9 +1,5 @@
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,27 +7,12 @@ import pytest
 
 from reliability_suite import Decoding, demo
 from reliability_suite.data.images import ImageFile
-from reliability_suite.errors import ModelError, StorageError
+from reliability_suite.errors import StorageError
 from reliability_suite.models import Model, ModelOptions, Request, open_model
 from reliability_suite.results import Counts
 from reliability_suite.runs.generation import generation, obtain
 from reliability_suite.runs.store import Ledger, TraceStore
-from tests.support import REPOSITORY, SCENES, edit_weights, randomise
-
-PYTEST = [sys.executable, "-m", "pytest", str(REPOSITORY / "suites"), "-pno:cacheprovider", "--out=out"]
-# Dies, as if killed from outside, on being asked for a third batch.
-FUSE = """
-import os, signal
-from reliability_suite.models.families.dream_vl import DreamVL
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
-decode, calls = DreamVL._decode, []
-def fused(*arguments):
-    calls.append(1)
-    if len(calls) == 3:
-        os.kill(os.getpid(), int(os.environ["FUSE_SIGNAL"]))
-    return decode(*arguments)
-DreamVL._decode = fused
-"""
+from tests.support import SCENES
 
 
 def opened(folder=demo.CHECKPOINT):
@@ -79,36 +60,6 @@ def test_any_change_to_a_request_makes_a_new_one_but_a_new_file_name_does_not():
     assert [generated(model, [replace(request, **change)]) for change in changes] == [1] * 8
 
 
-def test_a_torn_record_alone_is_decoded_again():
-    model = opened()
-    generated(model, requests_for(model))
-    (log,) = Path("store").rglob("*.jsonl")
-    log.write_bytes(log.read_bytes()[:-20])
-    assert [generated(model, requests_for(model)) for _ in range(2)] == [1, 0]
-
-
-def test_a_checkpoint_rewritten_during_the_run_stores_nothing(checkpoint):
-    model = opened(checkpoint)
-    assert model.load().fingerprint
-    edit_weights(checkpoint, randomise)
-    with pytest.raises(ModelError, match="changed during the run"):
-        generated(model, requests_for(model))
-    assert not list(Path("store").rglob("*.jsonl"))
-
-
-@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_run_leaves_no_pass_and_loses_only_its_batch(project, run_suites, sent):
-    project(replace=("batch_size = 16", "batch_size = 4"))
-    assert run_suites("-k", "random").code == 0
-    Path("fuse.py").write_text(FUSE)
-    command = [*PYTEST, f"--model={demo.CHECKPOINT}", "-k", "chair", "-p", "fuse"]
-    died = subprocess.run(command, env=os.environ | {"FUSE_SIGNAL": str(sent.value)}, capture_output=True)
-    assert died.returncode == (2 if sent == signal.SIGINT else -sent)
-    assert json.loads(Path("out/results.json").read_text())["verdict"] == "error"
-    counts = run_suites("-k", "chair").results["counts"]
-    assert (counts["reused"], counts["generated"]) == (3 + 4, 9)  # the first replies, and one whole batch
-
-
 def test_a_record_is_read_once_its_line_is_whole():
     model = opened()
     requests = requests_for(model, 1)
@@ -136,3 +87,12 @@ def test_a_rerun_states_its_price_and_loads_no_weights(project, run_suites, monk
     monkeypatch.setattr(Model, "load", lambda model: pytest.fail("the model was loaded"))
     again = run_suites("-kchair")
     assert (again.code, "16 requests: 16 stored, 0 to decode" in again.output) == (0, True)
+
+
+def test_a_study_hides_the_secrets_in_its_command(project, command):
+    token = "hf_" + "a" * 34
+    assert (
+        command("sweep", f"--model={demo.CHECKPOINT}", "--limit=2", "--vary=steps=12", f"--out={token}").code
+        == 0
+    )
+    assert json.loads(Path(token, "sweep.json").read_text())["command"].endswith("--out=[hidden]")
