@@ -226,7 +226,7 @@ def first_image():
             lambda: Path("data/coco/annotations/captions_val2014.json").unlink(),
             "captions_val2014.json is missing",
         ),
-        (lambda: Path("objects.txt").write_text("circle"), "which the object list lacks"),
+        (lambda: Path("objects.txt").write_text("circle"), "objects.txt lacks"),
     ],
 )
 def test_bad_data_is_found_before_the_model_is_touched(project, run_suites, damage, message):
