@@ -208,7 +208,7 @@ def _table(path: Path) -> Any:
         content = tomllib.loads(read_text(path))
     except DataError as error:
         raise SettingsError(str(error)) from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid TOML: {error}") from None
     return content.get("tool", {}).get("reliability") if path.name == "pyproject.toml" else content
 

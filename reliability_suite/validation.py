@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -13,7 +21,13 @@ def beside_config(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or Path()) / path.expanduser()).absolute()
 
 
-ConfigPath = Annotated[Path, AfterValidator(beside_config)]
+def _not_empty(path: Any) -> Any:
+    if isinstance(path, str) and not path.strip():
+        raise ValueError('the path is empty; write "." for the folder of this file')
+    return path
+
+
+ConfigPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(beside_config)]
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -142,3 +142,23 @@ def test_stored_settings_read_back_as_they_were():
 def test_a_users_model_gets_none_of_the_demos_settings():
     settings, _ = load_settings(Options(model="ckpt"))
     assert (settings.data.coco, settings.gates, settings.chair.images) == (None, {}, 500)
+
+
+def test_the_data_root_lies_under_the_datasets_that_are_named():
+    data = settings_from('[data]\nroot = "all"\npope = "mine"').data
+    assert (data.coco, data.pope) == (Path("all/coco").absolute(), Path("mine").absolute())
+    assert settings_from('[data]\nroot = "all"', data="other").data.coco == Path("other/coco").absolute()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[data]\ncoco = ""', "data.coco: the path is empty"),
+        ('[data]\nroot = ""', "root must be a folder's path"),
+        ("seed = " + "[" * 5000, "not valid TOML"),
+    ],
+    ids=["path", "root", "nesting"],
+)
+def test_an_empty_path_or_endless_nesting_is_named(text, message):
+    with pytest.raises(SettingsError, match=message):
+        settings_from(text)

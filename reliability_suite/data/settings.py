@@ -11,7 +11,7 @@ from reliability_suite.errors import MissingDataError, SettingsError
 from reliability_suite.validation import ConfigPath, StrictModel
 
 DATA_FOLDERS = ("coco", "pope", "fairface", "mcqa", "cub", "dogs", "gqa", "visual_genome", "amber", "mme")
-_FETCH = "run `reliability-suite data fetch`"
+FETCH_ADVICE = "; run `reliability-suite data fetch`"
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -53,8 +53,8 @@ def points_to_fetch(method: Method) -> Method:
             return method(probe, *args, **options)
         except MissingDataError as error:
             folders = filter(None, (getattr(probe._data, name) for name in DATA_FOLDERS))
-            if _FETCH in str(error) or not any(map(error.path.is_relative_to, map(located, folders))):
+            if FETCH_ADVICE in str(error) or not any(map(error.path.is_relative_to, map(located, folders))):
                 raise
-            raise MissingDataError(error.path, f"{error}; {_FETCH}") from None
+            raise MissingDataError(error.path, f"{error}{FETCH_ADVICE}") from None
 
     return cast(Method, pointing)

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from reliability_suite.config import Settings
 from reliability_suite.data.images import ImageFile
+from reliability_suite.data.settings import FETCH_ADVICE
 from reliability_suite.errors import DataError, MissingDataError, SettingsError
 from reliability_suite.fetching.needs import sources_of
 from reliability_suite.fetching.progress import bar
 from reliability_suite.fetching.sources import Images, Source
 from reliability_suite.probes.base import Probe, Sample
 from reliability_suite.runs.run import Run
-
-_NO_USE_HERE = "; run `reliability-suite data fetch`"
 
 
 @dataclass
@@ -139,7 +138,7 @@ class _Look:
             else:
                 found.unchecked.add(source)
         if not explained:
-            found.problems.append(str(error).removesuffix(_NO_USE_HERE))
+            found.problems.append(str(error).removesuffix(FETCH_ADVICE))
 
     def _around(self, path: Path) -> list[Source]:
         """The sources of the innermost dataset folder that holds the path."""

@@ -24,6 +24,10 @@ from reliability_suite.validation import StrictModel
 
 WORST_KEPT = 5
 CONTENT = "content"  # among data hashes: of what was read, however the files were saved
+NO_COMMITS: Mapping[Kind, str] = {
+    "autoregressive": "an autoregressive model has no trajectory",
+    "revising": "a model that revises its tokens commits none",
+}
 
 Profile = Literal["smoke", "ci", "release"]
 

@@ -10,18 +10,13 @@ from pydantic import BaseModel
 
 from reliability_suite import stats
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.probes.base import Analysis, Measurement
+from reliability_suite.probes.base import NO_COMMITS, Analysis, Measurement
 from reliability_suite.probes.chair import Chair, ChairItem
 from reliability_suite.probes.sections import Item, Section, Table
 from reliability_suite.sampling import Kind, ResolvedDecoding
 
 FEWEST_MENTIONS = 30
 _FOLDS = 5
-
-NO_COMMITS: Mapping[Kind, str] = {
-    "autoregressive": "an autoregressive model has no trajectory",
-    "revising": "a model that revises its tokens commits none",
-}
 
 
 class ScoredMention(BaseModel):
@@ -81,8 +76,9 @@ class CommitStep(Analysis):
 
         estimates = {"base_rate": stats.ratio(wrong, 1, images)}
         for kind, chosen in (("hallucinated", wrong), ("grounded", ~wrong)):
-            estimates[f"{kind}_step"] = stats.mean(step[chosen], list(compress(images, chosen)))
-            estimates[f"{kind}_confidence"] = stats.mean(confidence[chosen], list(compress(images, chosen)))
+            among = list(compress(images, chosen))
+            estimates[f"{kind}_step"] = stats.mean(step[chosen], among)
+            estimates[f"{kind}_confidence"] = stats.mean(confidence[chosen], among, most=1)
             waited = chosen & ~np.isnan(lead)
             estimates[f"{kind}_lead"] = stats.mean(lead[waited], list(compress(images, waited)), most=1)
 

@@ -50,16 +50,8 @@ def at_letter(trace: Trace, letter: str) -> FirstGuess | None:
     start = reasoning.end() if (reasoning := _REASONING.match(trace.text)) else 0
     # A letter that no word follows goes before one that may be the article.
     lone = rf"(?<![\w'-]){letter}(?![\w'-])"
-    found = next(
-        filter(
-            None,
-            (
-                re.compile(form, re.IGNORECASE).search(trace.text, start)
-                for form in (rf"{lone}(?! [a-z])", f"(?-i:{lone})")
-            ),
-        ),
-        None,
-    )
+    last_word, capital = re.compile(rf"{lone}(?! [a-z])", re.IGNORECASE), re.compile(lone)
+    found = last_word.search(trace.text, start) or capital.search(trace.text, start)
     positions = trace.positions(*found.span()) if found and trace.guesses else []
     if not positions or not (guess := trace.guesses[positions[0]]):
         return None
@@ -85,7 +77,9 @@ def estimates(
         found[f"step0_agreement_{side}"] = stats.ratio(
             [guess.agrees for guess, _ in waited], 1, [name for _, name in waited]
         )
-        found[f"step0_confidence_{side}"] = stats.mean([guess.confidence for guess, _ in guesses], classes)
+        found[f"step0_confidence_{side}"] = stats.mean(
+            [guess.confidence for guess, _ in guesses], classes, most=1
+        )
         found[f"step0_commit_{side}"] = stats.mean([guess.commit_step for guess, _ in guesses], classes)
     if any(item.first_guess for item in shorter):
         locked = [

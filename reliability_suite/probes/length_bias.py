@@ -26,6 +26,7 @@ from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes import first_guess
 from reliability_suite.probes.base import (
     CONTENT,
+    NO_COMMITS,
     Analysis,
     Dimension,
     Measurement,
@@ -38,7 +39,6 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
-from reliability_suite.probes.commit_step import NO_COMMITS
 from reliability_suite.probes.first_guess import FirstGuess
 from reliability_suite.probes.readings import parse_choice
 from reliability_suite.probes.sections import Item, Section, Table

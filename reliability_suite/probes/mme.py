@@ -28,9 +28,9 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.readings import parse_yes_no
 from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Trace
-from reliability_suite.scoring import parse_yes_no
 from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.turns import in_turns
 from reliability_suite.validation import suggestion

@@ -26,14 +26,9 @@ def without_secrets(command: str) -> str:
     return command
 
 
-def config_keys(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's stored settings, less the options that no config file holds."""
-    return {key: value for key, value in stored.items() if key in Settings.model_fields}
-
-
 def as_toml(stored: Mapping[str, Any]) -> str:
-    """A run's stored settings as a config file."""
-    settings = config_keys(stored)
+    """A run's stored settings as a config file, less the options that none holds."""
+    settings = {key: value for key, value in stored.items() if key in Settings.model_fields}
     tables = {name: value for name, value in settings.items() if isinstance(value, dict)}
     blocks = ["\n".join(_entries({key: value for key, value in settings.items() if key not in tables}))]
     for name, table in tables.items():

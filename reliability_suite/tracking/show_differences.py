@@ -6,11 +6,11 @@ from pathlib import Path
 
 from reliability_suite import demo
 from reliability_suite.gates import Change
-from reliability_suite.report.against_baseline import not_compared
+from reliability_suite.report.against_baseline import decoding_differences, not_compared
 from reliability_suite.report.files import write_files
 from reliability_suite.report.pages import render
 from reliability_suite.report.terminal import aligned
-from reliability_suite.report.wording import excerpt, grouped, number, printable
+from reliability_suite.report.wording import excerpt, number, printable
 from reliability_suite.tracking.differences import Differences, Flip
 from reliability_suite.tracking.spreadsheet import as_csv
 
@@ -31,11 +31,8 @@ def headline(found: Differences) -> str:
 def remarks(found: Differences) -> Iterator[str]:
     comparison = found.baseline
     yield f"Compared on {sum(comparison.shared.values())} shared items."
-    sections = grouped(
-        (name, ", ".join(f"{key} was {old} and is {new}" for key, (old, new) in fields.items()))
-        for name, fields in comparison.decoding.items()
-    )
-    yield from (f"Decoding differs for {', '.join(names)}: {text}." for text, names in sections.items())
+    for difference, names in decoding_differences(comparison).items():
+        yield f"Decoding differs for {', '.join(names)}: {difference}."
     for reason, names in not_compared(comparison).items():
         yield f"Not compared ({reason}): {', '.join(names)}"
     if found.demo:

@@ -12,6 +12,7 @@ from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.probes.base import (
     CONTENT,
+    NO_COMMITS,
     Measurement,
     Plan,
     Probe,
@@ -21,7 +22,6 @@ from reliability_suite.probes.base import (
     fill,
     holding,
 )
-from reliability_suite.probes.commit_step import NO_COMMITS
 from reliability_suite.probes.dynahall import measures
 from reliability_suite.probes.dynahall.protocol import PropositionItem, observe, read_again
 from reliability_suite.probes.sections import Chart, Item, Table
