@@ -150,7 +150,7 @@ def read_results(run: Path) -> Results:
     """From a run's folder, or its results.json."""
     path = run / "results.json" if run.is_dir() else run
     content = read_json(path)
-    if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
+    if isinstance(content, dict) and str(content.get("format", FORMAT)) != str(FORMAT):
         raise DataError(
             f"{path} has format {content['format']!r}, and this version reads {FORMAT}; upgrade it"
         )

@@ -23,7 +23,9 @@ def conclude(
     if evidence.stopped:
         left_out = ["the run stopped at its first settled failure"]
     elif evidence.baseline:
-        left_out += uncompared(evidence.baseline.shared)
+        left_out += uncompared(
+            {name: (count, sizes[name][0]) for name, count in evidence.baseline.shared.items()}
+        )
     statuses = [gate.status for gate in gates.values()]
     measured, failed = statuses.count("pass") + statuses.count("fail"), statuses.count("fail")
 
@@ -70,8 +72,13 @@ def omissions(
     return found
 
 
-def uncompared(shared: Mapping[str, int]) -> list[str]:
-    return [f"the baseline has no item of {name}" for name, count in shared.items() if not count]
+def uncompared(sizes: Mapping[str, tuple[int, int]]) -> list[str]:
+    """`sizes` has each probe's number of shared items, and the run's. Few would excuse nearly anything."""
+    return [
+        f"the baseline has {f'{shared} of the {size} items' if shared else 'no item'} of {name}"
+        for name, (shared, size) in sizes.items()
+        if shared < size
+    ]
 
 
 def nothing_measured(skips: Mapping[str, str]) -> str:

@@ -1,7 +1,7 @@
 """What each probe lacks, found by planning it as a run does."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -45,13 +45,6 @@ def together(findings: Iterable[Finding]) -> Finding:
     return whole
 
 
-class _Planner(Run):
-    def samples(self) -> Iterator[tuple[Probe, Sample]]:
-        self.evidence.selected = self.settings.active_gates
-        sample = Sample(self.settings.seed, self._limit, self.evidence.selected)
-        return ((one, self._sized(sample, one)) for one in self._dimensions if isinstance(one, Probe))
-
-
 class Survey:
     """With `datasets`, it covers only those, and whatever says which of their images are needed."""
 
@@ -62,9 +55,11 @@ class Survey:
     def look(self) -> Finding:
         """A second look covers only the probes that lacked something."""
         afresh = Settings.model_validate(self._settings.model_dump(exclude_unset=True))  # probes remember
+        run = Run(afresh, limit=self._limit)
+        run.evidence.selected = afresh.active_gates
         samples = [
             (probe, sample)
-            for probe, sample in _Planner(afresh, limit=self._limit).samples()
+            for probe, sample in run.samples().items()
             if probe.name not in self._findings or self._findings[probe.name].wanting
         ]
         with bar("Reading the data", len(samples), unit=" probes") as shown:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from reliability_suite.errors import JudgeError
 from reliability_suite.hashing import hash_values
-from reliability_suite.journal import Journal
+from reliability_suite.journal import Journal, Label
 from reliability_suite.judging.endpoint import Endpoint, JudgeSettings
 from reliability_suite.judging.verdicts import INSTRUCTIONS, Judgement, messages_for, read_judgement
 
@@ -24,7 +24,7 @@ class Judge:
         """It takes the trial on every run, since another model may have come to answer under its name."""
         self._settings, self._endpoint = settings, Endpoint(settings)
         name = hash_values(settings.url, settings.model, settings.max_tokens, INSTRUCTIONS)
-        self._stored = Journal(store, f"judge-{name}", Judgement)
+        self._stored = Journal(store, f"judge-{name}", Judgement, label=Label(name=settings.model))
         self._take_trial()
 
     def judge(self, captions: Sequence[str]) -> dict[str, Judgement | None]:

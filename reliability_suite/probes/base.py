@@ -180,7 +180,7 @@ class Analysis(Dimension):
 
     sources: Sequence[Probe]
 
-    def prepare(self, sample: Sample, plans: Sequence[Plan]) -> None:
+    def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
         """Check whatever could fail, before the model loads."""
 
     @abstractmethod

@@ -262,7 +262,7 @@ class PaddingChange(Analysis):
     def wanted(self, gates: Collection[str]) -> bool:
         return super().wanted(gates) or all(source.wanted(gates) for source in self.sources)
 
-    def prepare(self, sample: Sample, plans: Sequence[Plan]) -> None:
+    def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
         """File names are the same under both paddings, so nothing else would show a mix-up."""
         tight, loose = (plan.questions[0].image for plan in plans)
         if tight == loose:

@@ -1,12 +1,12 @@
 """Language errors in CHAIR's captions: two kinds by rule, and five by a judge where there is one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from reliability_suite import stats
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.judging import ERROR_TYPES, Judge, JudgeSettings
-from reliability_suite.probes.base import Analysis, Measurement, Plan, Sample
+from reliability_suite.probes.base import Analysis, Measurement, Plan
 from reliability_suite.probes.chair import Chair, count_words
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.scoring.fluency import find_repetition, find_truncation
@@ -49,10 +49,10 @@ class Language(Analysis):
         self._judge: Judge | None = None
         self._unjudged = dict.fromkeys(_JUDGED, "no judge is configured")
 
-    def prepare(self, sample: Sample, plans: Sequence[Plan]) -> None:
+    def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
         if not self._settings.judge:
             return
-        if any(f"{self.name}.{key}" in sample.gates for key in _JUDGED):
+        if any(f"{self.name}.{key}" in gates for key in _JUDGED):
             self._judge, self._unjudged = Judge(self._settings.judge, self._store), {}
         else:
             self._unjudged = dict.fromkeys(_JUDGED, "no selected gate needs the judge")

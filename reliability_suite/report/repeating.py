@@ -1,4 +1,4 @@
-"""The command and the settings that repeat a run, fit to be forwarded."""
+"""The settings that repeat a run, as TOML."""
 
 import json
 import re
@@ -6,24 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reliability_suite.config import Settings
-
-_HIDDEN = "[hidden]"
-_SECRET_NAME = r"(?:[\w.-]*[-_.])?(?:token|secret|password|passwd|key|apikey|auth|credentials?)"
-_VALUE = r"""(?:'[^']*'|"[^"]*"|[^\s'"])+"""
-_SECRETS = (
-    rf"(?i)((?<=')-*{_SECRET_NAME}=)(?:'\"'\"'|[^'])+",  # an argument that is quoted as a whole
-    rf"(?i)((?<!\S)(?:-*{_SECRET_NAME}=|-+{_SECRET_NAME} (?!--))){_VALUE}",
-    rf"(?i)([?&]{_SECRET_NAME}=)[^\s&']+",
-    r"(://)[^\s/]+(?=@)",
-    r"()(?<![\w-])(?:hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,})",
-)
-
-
-def without_secrets(command: str) -> str:
-    """A run inside a training script records that script's arguments, which may hold a key."""
-    for pattern in _SECRETS:
-        command = re.sub(pattern, rf"\1{_HIDDEN}", command)
-    return command
 
 
 def as_toml(stored: Mapping[str, Any]) -> str:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
-from reliability_suite.models import Request
-from reliability_suite.runs.lots import by_image, sort_of
+from reliability_suite.models.batching import Request, by_image
+from reliability_suite.runs.lots import sort_of
 
 _CHARACTERS_PER_TOKEN = 4
 _USUAL_IMAGE_TOKENS = 576  # for a model that does not tell

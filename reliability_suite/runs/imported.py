@@ -90,7 +90,7 @@ def score_language(settings: Settings, path: Path) -> Evidence:
     gates = [
         name for name in language.metrics if name in settings.checklist and settings.checklist[name].limit
     ]
-    language.prepare(Sample(settings.seed, gates=gates), [])
+    language.prepare(gates, [])
     _add(evidence, language, language.derive([captions]), captions.full_size, captions.data_hashes)
     return evidence
 

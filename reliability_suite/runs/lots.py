@@ -5,17 +5,10 @@ import random
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from reliability_suite.models import Request
+from reliability_suite.models.batching import Request, by_image
 
 MOST_IMAGES = 64
 _FEWEST_IMAGES = 4
-
-
-def by_image(requests: Iterable[Request]) -> dict[str, list[Request]]:
-    grouped = defaultdict(list)
-    for request in requests:
-        grouped[request.image.digest].append(request)
-    return grouped
 
 
 def sort_of(requests: Sequence[Request]) -> Hashable:

@@ -81,13 +81,19 @@ class Run:
             name: gate for name, gate in self.settings.checklist.items() if name in self.evidence.selected
         }
 
+    def samples(self) -> dict[Probe, Sample]:
+        """What each probe of the run is to draw."""
+        sample, profile = Sample(self.settings.seed, gates=self.evidence.selected), self.settings.profile
+        return {
+            one: replace(sample, limit=min(filter(None, (self._limit, one.sizes.get(profile))), default=None))
+            for one in self._dimensions
+            if isinstance(one, Probe)
+        }
+
     def plan(self, *, analyses: bool = True) -> dict[str, Plan]:
         """Read and check the data, and for `analyses` try the judge. That needs no model."""
         selected = self.evidence.selected
-        sample = Sample(self.settings.seed, self._limit, selected)
-        plans = {
-            one.name: one.plan(self._sized(sample, one)) for one in self._dimensions if isinstance(one, Probe)
-        }
+        plans = {probe.name: probe.plan(sample) for probe, sample in self.samples().items()}
         sizes = {name: (len(plan.questions), plan.full_size) for name, plan in plans.items()}
         if self.require_complete and (left_out := omissions(self.settings.checklist, selected, sizes)):
             raise SettingsError(incomplete(left_out, {}))
@@ -97,12 +103,8 @@ class Run:
             self._check_comparable(self._baseline, plans)
         for one in self._dimensions:
             if analyses and isinstance(one, Analysis):
-                one.prepare(sample, [plans[source.name] for source in one.sources])
+                one.prepare(selected, [plans[source.name] for source in one.sources])
         return plans
-
-    def _sized(self, sample: Sample, probe: Probe) -> Sample:
-        limits = filter(None, (sample.limit, probe.sizes.get(self.settings.profile)))
-        return replace(sample, limit=min(limits, default=None))
 
     def _check_comparable(self, baseline: Replay, plans: Mapping[str, Plan]) -> None:
         dimensions = self.settings.dimensions
@@ -118,9 +120,8 @@ class Run:
         )
         if not any(shared.values()):
             raise DataError(nothing_shared(THIS_RUN, baseline.name))
-        if self.require_complete and (
-            left_out := uncompared({name: len(shared.get(name, ())) for name in sections})
-        ):
+        sizes = {name: (len(shared.get(name, ())), len(one.items)) for name, one in sections.items()}
+        if self.require_complete and (left_out := uncompared(sizes)):
             raise SettingsError(incomplete(left_out, {}))
 
     def adopt(self, supplied: object) -> Model:

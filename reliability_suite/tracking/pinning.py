@@ -29,7 +29,7 @@ def pin_run(run: Path, baseline: Path, *, replace: bool) -> Iterator[str]:
     if missed := [name for name, gate in results.gates.items() if gate.missed]:
         yield printable(f"It misses these limits: {', '.join(missed)}")
     if results.omissions:
-        yield printable(f"Later runs are compared on its items alone: {'; '.join(results.omissions)}")
+        yield printable(f"A larger run will be incomplete against it: {'; '.join(results.omissions)}")
     if results.demo:
         yield demo.NOTICE
     yield printable(f"Pinned {results.subject}. Commit {baseline}, and pass --baseline={baseline}")

@@ -61,6 +61,11 @@ def test_a_mention_of_several_tokens_has_the_latest_step_within_its_block_and_th
         assert (dog.step, giraffe.step, giraffe.confidence, giraffe.hallucinated) == (2, step, 0.4, True)
 
 
+def test_an_interval_of_confidence_ends_at_one():
+    items = [dog_and_giraffe(n, [1, 1, 1, 1], [sure] * 4) for n, sure in enumerate((1, 0.5))]
+    assert derived(items).metrics["commit_step.grounded_confidence"].high == 1
+
+
 def test_figures_on_a_worked_set():
     rows = [(2, 3, 0.9, 0.5)] * 20 + [(3, 3, 0.6, 0.7)] * 10 + [(4, 1, 0.9, 0.2)] * 10
     items = [

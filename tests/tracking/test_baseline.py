@@ -135,6 +135,14 @@ def test_profiles_compare_on_their_shared_items(first, second):
     assert all(one.before == one.after for one in results.baseline.changes.values())
 
 
+def test_a_smaller_baseline_makes_the_run_incomplete(run_suites):
+    gate(eager(40), "base", profile="smoke")
+    results = gate(eager(40), baseline="base")
+    size = len(results.sections["pope.random"].items)
+    assert results.omissions == [f"the baseline has 120 of the {size} items of pope.random"]
+    run_suites("--baseline=base", "--require-complete").assert_error(f"but {results.omissions[0]}")
+
+
 def relabel():
     rows = read_rows(QUESTIONS)
     write_rows(QUESTIONS, [rows[0] | {"label": "no"}, *rows[1:]])
