@@ -9,10 +9,9 @@ from reliability_suite.checks.contract import Finding
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.parity_records import ParityRecord
 from reliability_suite.models import Model
-from reliability_suite.models.base import Rendered
+from reliability_suite.models.base import IMAGE, Rendered
 from reliability_suite.sampling import Decoding, Trace
 
-_IMAGE = -200  # as LLaVA's code marks it
 _CODES_THAT_MAY_FLIP = 0.02  # a cell whose sign is near zero can round either way
 
 
@@ -56,8 +55,8 @@ def _prompt_stages(
 
 
 def _around_the_image(ids: Sequence[int], image_ids: Container[int]) -> list[int]:
-    runs = groupby(ids, lambda token: token == _IMAGE or token in image_ids)
-    return [token for is_image, run in runs for token in ([_IMAGE] if is_image else run)]
+    runs = groupby(ids, lambda token: token == IMAGE or token in image_ids)
+    return [token for is_image, run in runs for token in ([IMAGE] if is_image else run)]
 
 
 def _first_difference(model: Model, theirs: Sequence[int], ours: Sequence[int]) -> str:

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="List, check and fetch the datasets and hub models of a run.", no_args_is_help=True)
 
+_ADVICE = (
+    "To get it: `reliability-suite data fetch`, with the same options. To do without a dataset, turn its "
+    'gates off in reliability.toml, as in "demographics.*" = "off".'
+)
+
 Names = Annotated[
     list[str] | None,
     typer.Argument(metavar="[NAME]...", help="Only these datasets; `model` names the checkpoint."),
@@ -54,9 +59,7 @@ def check(
     supply.check_names()
     supply.look_at_model()
     fetchable = supply.data.lacking or supply.model.lacking
-    _conclude(
-        supply, ["To get it: `reliability-suite data fetch`, with the same options."] if fetchable else []
-    )
+    _conclude(supply, [_ADVICE] if fetchable else [])
 
 
 @app.command()

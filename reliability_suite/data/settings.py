@@ -11,7 +11,7 @@ from reliability_suite.errors import MissingDataError, SettingsError
 from reliability_suite.validation import ConfigPath, StrictModel
 
 DATA_FOLDERS = ("coco", "pope", "fairface", "mcqa", "cub", "dogs", "gqa", "visual_genome", "amber", "mme")
-FETCH_ADVICE = "; run `reliability-suite data fetch`"
+FETCH_ADVICE = '; run `reliability-suite data fetch`, or set the gates that need it to "off"'
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

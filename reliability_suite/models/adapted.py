@@ -1,8 +1,6 @@
 """A user's adapter, behind the interface of every other model."""
 
-import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -10,7 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from reliability_suite.adapters import Adapter, LoopAdapter, MaskedAdapter
-from reliability_suite.errors import ModelError, ReliabilityError
+from reliability_suite.errors import ModelError
 from reliability_suite.hashing import hash_values
 from reliability_suite.models.base import Model, Row, differing
 from reliability_suite.models.borrowing import seed_globally
@@ -21,32 +19,12 @@ from reliability_suite.sampling.decoding import CAPTION_LENGTH
 from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.observer import Observer
 from reliability_suite.sampling.text import Detokenizer
+from reliability_suite.users_code import blaming
 
 Kind = TypeVar("Kind", bound=Adapter)
 
 _LENGTHS = (8, CAPTION_LENGTH)  # of a short answer and a caption
 _USUAL_VOCABULARY = 2**17  # it only sizes the loop's chunks
-
-
-@contextmanager
-def blaming(code: str) -> Iterator[None]:
-    """Turn a failure in a user's code into one message that says where it happened."""
-    try:
-        yield
-    except (ReliabilityError, torch.OutOfMemoryError):
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [
-            one
-            for one in frames
-            if not any(
-                part in one.filename
-                for part in ("site-packages", "reliability_suite", "<frozen", "contextlib")
-            )
-        ]
-        place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
-        raise ModelError(f"{code} raised {type(error).__name__}: {error}{place}") from error
 
 
 class _Adapted(Model, Generic[Kind]):

@@ -15,8 +15,9 @@ from PIL import Image
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError, ModelError, OutOfMemoryError, ReliabilityError, SettingsError
 from reliability_suite.hashing import hash_values
-from reliability_suite.models.batching import ImageInMemory, Loaded, NoisyImage, Request, read_ahead, rounds
+from reliability_suite.models.batching import Loaded, Request, read_ahead, rounds
 from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.pictures import ImageInMemory, NoisyImage
 from reliability_suite.models.sizing import BatchSizer
 from reliability_suite.sampling import Decoding, Defaults, Kind, ResolvedDecoding, Task, Trace
 from reliability_suite.sampling.leanings import with_leanings
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 ImageLike = str | os.PathLike[str] | Image.Image
 
+IMAGE = -200  # the image's place among a prompt's ids, as LLaVA's code marks it
 _IMAGES_AT_ONCE = 32
 
 

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from reliability_suite.hashing import hash_values
 from reliability_suite.models.base import Model, Row
-from reliability_suite.models.batching import Request, with_noise
+from reliability_suite.models.batching import Request
 from reliability_suite.models.masked import ImageTokens, MaskedModel
+from reliability_suite.models.pictures import with_noise
 from reliability_suite.models.prompt_batch import PromptBatch
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 from reliability_suite.sampling.loop import Denoiser

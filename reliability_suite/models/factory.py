@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.models.adapted import blaming
 from reliability_suite.models.options import ModelOptions
+from reliability_suite.users_code import blaming
 
 _NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 

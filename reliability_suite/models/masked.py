@@ -17,7 +17,7 @@ from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.hashing import hash_values
 from reliability_suite.models import spreading
 from reliability_suite.models.attention import AttentionWatcher
-from reliability_suite.models.base import Rendered, Row, differing
+from reliability_suite.models.base import IMAGE, Rendered, Row, differing
 from reliability_suite.models.batching import Request
 from reliability_suite.models.chat import ChatTokenizer
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint, Parsed, parse
@@ -36,8 +36,6 @@ from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.text import Detokenizer
 from reliability_suite.validation import explain
-
-IMAGE = -200  # the image's place among a prompt's ids, as LLaVA's code marks it
 
 _PROMPTS_REMEMBERED = 4096
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")

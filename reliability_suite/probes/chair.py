@@ -154,7 +154,8 @@ class Chair(Probe):
         size = min(self.settings.images, sample.limit or self.settings.images)
         if len(available) < size:
             raise DataError(
-                f"chair.images asks for {size} images, but {coco.instances_file} offers {len(available)}"
+                f"chair.images asks for {size} images, but {coco.instances_file} offers {len(available)}; "
+                "set it lower"
             )
         images = [coco.image(image_id) for image_id in sample.shuffled(available)[:size]]
         asked = [Question(sample.image(image.path), self.settings.prompt) for image in images]

@@ -74,7 +74,7 @@ def _config_file(repository: Path, data: str | None) -> dict[Path, str]:
     if data is not None and not data.strip():
         raise SettingsError("--data is empty; is a shell variable unset?")
     root = data or _DATA
-    if not Path(root).expanduser().is_absolute():
+    if not (Path(root).expanduser().is_absolute() or repository.samefile(".")):
         root = Path(os.path.relpath(Path(root).resolve(), repository.resolve())).as_posix()
     return {repository / "reliability.toml": _filled("reliability.toml", data=toml_value(root))}
 

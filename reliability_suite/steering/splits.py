@@ -9,7 +9,7 @@ from typing import cast
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, Request
-from reliability_suite.models.batching import NoisyImage
+from reliability_suite.models.pictures import NoisyImage
 from reliability_suite.probes.base import Plan, Sample
 from reliability_suite.probes.dynahall import DynaHall, PropositionItem
 from reliability_suite.propositions import Proposition, PropositionSet

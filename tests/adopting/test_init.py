@@ -110,6 +110,12 @@ def test_the_data_folder_is_found_from_the_settings(command, monkeypatch):
     assert load_settings(Options())[0].data.pope.resolve() == data
 
 
+def test_a_link_to_the_data_stays_a_link(command):
+    Path("data").symlink_to(demo.CONFIG.parent / "data")
+    command("init", "--data=data")
+    assert tomllib.loads(Path("reliability.toml").read_text())["data"] == {"root": "data"}
+
+
 def test_every_commented_setting_can_be_turned_on(command):
     command("init")
     config = Path("reliability.toml")
@@ -117,6 +123,6 @@ def test_every_commented_setting_can_be_turned_on(command):
     config.write_text(re.sub(r"(?m)^# ", "", rest))
     settings, _ = load_settings(Options())
     assert settings.data.coco == Path("/datasets/coco")
-    assert settings.data.pope == Path("~/.cache/reliability-suite/data/pope").expanduser()
+    assert settings.data.gqa == Path("~/.cache/reliability-suite/data/gqa").expanduser()
     assert settings.checklist["own.signs.accuracy"].limit.min == 0.9
     assert not tomllib.loads(heading)

@@ -23,8 +23,18 @@ def test_a_baseline_moves_only_on_request_and_shows_what_that_accepts(
     assert "--replace" in refused.output
 
     moved = command("pin", "out", "--replace")
-    assert "It misses these limits: pope.random.yes_bias" in moved.output
+    assert "[gates] changes: pope.random.yes_bias" in moved.output  # a model at chance is broken
     assert BASELINE.read_bytes() == Path("out/results.json").read_bytes()
+
+
+def test_it_says_which_missed_limits_become_known_failures(project, run_suites, command):
+    project('"chair.caption_length" = { min = 100 }', replace=("length = 24", "length = 24, steps = 2"))
+    config = Path("reliability.toml")
+    config.write_text(config.read_text().replace('"language.*" = "off"', ""))
+    run_suites("-k", "repetition or caption_length")
+    output = command("pin", "out").output
+    assert "only if they regress: language.repetition_rate\n" in output
+    assert "[gates] changes: chair.caption_length\n" in output
 
 
 def test_a_run_that_measured_nothing_is_not_pinned(project, run_suites, command):

@@ -197,7 +197,7 @@ def test_absent_images_are_asked_for_in_the_official_layout(name):
     for folder in {path.parent for path in present}:
         shutil.rmtree(folder)
     assert paths() == present
-    with pytest.raises(MissingDataError, match=r"data fetch`$") as raised:
+    with pytest.raises(MissingDataError, match=r"data fetch`, or set") as raised:
         asked(name)
     assert raised.value.path == present[0]
 

@@ -12,9 +12,9 @@ from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.models import Request
 from reliability_suite.models.base import Row
-from reliability_suite.models.batching import with_noise
 from reliability_suite.models.contrast import Dola, Vcd
 from reliability_suite.models.heads import margins
+from reliability_suite.models.pictures import with_noise
 from reliability_suite.models.steering import Steering, SteeringPlan
 from tests.gating.adapters import Demo
 from tests.support import DEVICES, FAMILIES, SCENES, edit_weights, randomise
@@ -125,6 +125,12 @@ def test_a_file_gives_the_same_replies_and_its_own_traces():
     assert len({plain.fingerprint, weak.fingerprint, strong.fingerprint}) == 3
     decoding = Decoding(length=8)
     assert weak.generate(ASKED, decoding) == plain.steered(steering_for(plain)).generate(ASKED, decoding)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_masked_family_takes_a_file(tiny, name):
+    steering = steering_for(load_model(tiny(name)))
+    assert load_model(tiny(name), steering=saved(steering)).steering.digest == steering.digest
 
 
 def test_a_file_from_another_checkpoint_is_refused(checkpoint):

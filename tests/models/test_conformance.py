@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from reliability_suite import Decoding, load_model
-from reliability_suite.models.masked import IMAGE
+from reliability_suite.models.base import IMAGE
 from tests.support import CONFORMANCE, DEVICES, FAMILIES
 
 LOAD_OPTIONS = ("resolution", "fit", "template")

@@ -12,8 +12,8 @@ from transformers import SiglipVisionConfig, SiglipVisionModel
 from reliability_suite import Decoding, load_model
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models import ModelOptions, open_model
+from reliability_suite.models.base import IMAGE
 from reliability_suite.models.checkpoints.weights import Part, Weights
-from reliability_suite.models.masked import IMAGE
 from reliability_suite.models.vision.magvit import MagvitEncoder
 from tests.support import FAMILIES, SCENES, edit_json, needs_gpu
 

@@ -6,8 +6,9 @@ import pytest
 
 from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Request
+from reliability_suite.models.batching import by_image
 from reliability_suite.runs.forecast import Forecast
-from reliability_suite.runs.lots import MOST_IMAGES, Backlog, by_image
+from reliability_suite.runs.lots import MOST_IMAGES, Backlog
 from reliability_suite.sampling import ResolvedDecoding
 
 SHORT, LONG = (ResolvedDecoding(length=size, steps=size, block_length=size) for size in (2, 128))

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reliability_suite.errors import ModelError
+from reliability_suite.models.base import IMAGE
 from reliability_suite.models.chat import ChatTokenizer, conversation, filled
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
-from reliability_suite.models.masked import IMAGE, ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
 from reliability_suite.models.vision.qwen_images import QwenImageProcessor
 from reliability_suite.models.vision.qwen_tower import AnyTowerConfig, QwenTower, TowerConfig
 from reliability_suite.sampling import Decoding, Defaults

@@ -10,11 +10,12 @@ from torch import nn
 from torch.nn import functional
 
 from reliability_suite.errors import ModelError
+from reliability_suite.models.base import IMAGE
 from reliability_suite.models.chat import ChatTokenizer, filled
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
-from reliability_suite.models.masked import IMAGE, ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
 from reliability_suite.models.vision import siglip
 from reliability_suite.models.vision.pixels import signed_pixels
 from reliability_suite.models.vision.tiling import Tiling

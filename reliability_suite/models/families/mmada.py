@@ -7,13 +7,14 @@ import torch
 from PIL import Image
 
 from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.models.base import IMAGE
 from reliability_suite.models.chat import ChatTokenizer, filled
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.filling import fill
 from reliability_suite.models.checkpoints.folder import Folder
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.families.llada import LladaConfig, llada_key
-from reliability_suite.models.masked import IMAGE, ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
 from reliability_suite.models.options import MMADA_DEFAULTS
 from reliability_suite.models.vision import magvit
 from reliability_suite.sampling import Decoding, Defaults
@@ -31,7 +32,7 @@ _TEMPLATES = {"chat": f"{_QUESTION}<|eot_id|>{_ANSWER}", "evalkit": f"{_QUESTION
 
 class Mmada(MaskedModel):
     family = "MMaDA"
-    accepts = frozenset({"template", "image_tokenizer", "resolution", "fit"})
+    accepts = frozenset({"template", "steering", "image_tokenizer", "resolution", "fit"})
     shifted_logits = False
     defaults = Defaults.of(_AUTHORS, short_length=2)
     stored_key = staticmethod(llada_key)
