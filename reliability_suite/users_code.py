@@ -17,7 +17,8 @@ def blaming(code: str, kind: type[ReliabilityError] = ModelError) -> Iterator[No
     except ReliabilityError:
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [one for one in frames if not any(part in one.filename for part in _NOT_THEIRS)]
-        place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+        place = ""
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if not any(part in frame.f_code.co_filename for part in _NOT_THEIRS):
+                place = f" ({frame.f_code.co_filename}, line {line})"
         raise kind(f"{code} raised {type(error).__name__}: {error}{place}") from error
