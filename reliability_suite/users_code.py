@@ -1,10 +1,16 @@
 """Calling code that a user wrote."""
 
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
+from pathlib import Path
+from types import ModuleType
 
 from reliability_suite.errors import ModelError, ReliabilityError
+from reliability_suite.hashing import hash_values
 
 _NOT_THEIRS = ("site-packages", "reliability_suite", "<frozen", "contextlib")
 
@@ -22,3 +28,13 @@ def blaming(code: str, kind: type[ReliabilityError] = ModelError) -> Iterator[No
             if not any(part in frame.f_code.co_filename for part in _NOT_THEIRS):
                 place = f" ({frame.f_code.co_filename}, line {line})"
         raise kind(f"{code} raised {type(error).__name__}: {error}{place}") from error
+
+
+def load_file(file: str) -> ModuleType:
+    """Run a file as a module. Cached bytecode could miss an edit, so the source is always read."""
+    name = f"users_file_{hash_values(str(Path(file).resolve()))}"
+    spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
+    spec.has_location = True
+    module = sys.modules[name] = module_from_spec(spec)
+    exec(compile(Path(file).read_bytes(), file, "exec"), vars(module))
+    return module

@@ -1,7 +1,6 @@
 """A user's own probe: questions from a file, and a way to tell a right reply."""
 
 import re
-import runpy
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,7 +27,7 @@ from reliability_suite.probes.base import (
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring.matching import CHECKS, Check
-from reliability_suite.users_code import blaming
+from reliability_suite.users_code import blaming, load_file
 from reliability_suite.validation import ConfigPath, beside_config, suggestion
 
 OwnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
@@ -124,7 +123,7 @@ def _users_check(source: str) -> Check:
     if not Path(file).is_file():
         raise SettingsError(f"the check's file {file} is missing")
     with blaming(f"reading {file}", SettingsError):
-        function: Callable[[str, str], object] | None = runpy.run_path(file).get(name)
+        function: Callable[[str, str], object] | None = getattr(load_file(file), name, None)
     if not callable(function):
         raise SettingsError(f"{file} has no function {name}")
 

@@ -1,5 +1,6 @@
 """A probe that a user's settings name."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -54,6 +55,30 @@ def test_a_function_decides_and_a_regression_is_caught(probe, run_suites, comman
     assert "own.shapes.accuracy" in command("compare", "before", "out").output
     assert command("report", "out").code == 1
     assert not Path("ran").exists(), "a results file must not be able to run code"
+
+
+def test_a_checks_file_is_a_module_like_any_other(probe, run_suites):
+    Path("checks.py").write_text(
+        "from __future__ import annotations\n"
+        "import dataclasses, pickle\n"
+        "@dataclasses.dataclass\n"
+        "class Verdict:\n"
+        "    right: bool\n"
+        "def right(reply, answer): return pickle.loads(pickle.dumps(Verdict(bool(__spec__.loader)))).right\n"
+        "if __name__ == '__main__': raise ValueError\n"
+    )
+    probe("checks.py:right")
+    assert run_suites("-k", "own", "--limit=4").results["metrics"]["own.shapes.accuracy"]["value"] == 1
+
+
+def test_an_edit_counts_though_size_and_time_are_unchanged(probe, run_suites, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    probe("checks.py:right")
+    for verdict in (1, 0):
+        Path("checks.py").write_text(f"def right(reply, answer): return bool({verdict})")
+        os.utime("checks.py", (1e9, 1e9))
+        metrics = run_suites("-k", "own", "--limit=4").results["metrics"]
+        assert metrics["own.shapes.accuracy"]["value"] == verdict
 
 
 def test_silence_fails(probe, run_suites, checkpoint):
