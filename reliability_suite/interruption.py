@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -54,13 +55,31 @@ def interruptible(applies: Callable[[], bool] = lambda: True) -> Iterator[None]:
     for one in taken:
         signal.signal(one, handle)
     try:
-        yield
+        with _quiet_in_finalizers():
+            yield
     finally:
         for one, before in taken.items():
             if signal.getsignal(one) is handle:
                 signal.signal(one, before)
         if taken:
             _received.clear()
+
+
+@contextmanager
+def _quiet_in_finalizers() -> Iterator[None]:
+    """Python prints the traceback of what it drops. `check_uninterrupted` raises the signal's again."""
+    before = sys.unraisablehook
+
+    def show(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is not Interrupted:
+            before(dropped)
+
+    sys.unraisablehook = show
+    try:
+        yield
+    finally:
+        if sys.unraisablehook is show:
+            sys.unraisablehook = before
 
 
 def _pass_on(which: signal.Signals, handler: Callable[[int, FrameType | None], object] | int | None) -> None:

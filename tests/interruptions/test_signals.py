@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 from signal import SIGINT, SIGKILL, SIGTERM, raise_signal
@@ -69,6 +70,36 @@ def test_a_signal_that_a_library_swallows_still_ends_the_run(chair, command, at,
     assert (outcome.code, outcome.output.count(MESSAGES[SIGTERM])) == (2, 1)
     assert "Traceback" not in outcome.output
     assert stored() == BEFORE_THE_THIRD_BATCH + (0 if instead else 4)
+
+
+@pytest.mark.parametrize("arguments", [["generate", "--gates=chair.*"], ["run", "--capture=sys", "-kchair"]])
+def test_a_signal_during_a_finalizer_is_one_message(chair, command, at, monkeypatch, recwarn, arguments):
+    class Collected:
+        def __del__(self):
+            send(SIGTERM)
+
+    def collect():
+        Collected()
+
+    monkeypatch.setattr(sys, "unraisablehook", sys.__unraisablehook__)
+    at("decoding", collect)
+    outcome = command(*arguments, MODEL)
+    assert (outcome.code, outcome.output.count(MESSAGES[SIGTERM])) == (2, 1)
+    assert "Traceback" not in outcome.output
+    assert pytest.PytestUnraisableExceptionWarning not in [one.category for one in recwarn]
+    assert sys.unraisablehook is sys.__unraisablehook__
+
+
+def test_another_fault_in_a_finalizer_is_still_shown(monkeypatch):
+    class Collected:
+        def __del__(self):
+            raise ValueError
+
+    shown = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda dropped: shown.append(dropped.exc_type))
+    with interruption.interruptible():
+        Collected()
+    assert shown == [ValueError]
 
 
 def test_a_repeated_signal_does_not_cut_the_report_short(chair, at):
