@@ -16,6 +16,9 @@ from reliability_suite.verdict import conclude
 app = typer.Typer(help="Gate answer or caption files that another harness made.", no_args_is_help=True)
 
 Partial = Annotated[bool, typer.Option("--partial", help="Score only the ids that both sides have.")]
+ReplyColumn = Annotated[
+    str | None, typer.Option(metavar="KEY", help="The column of the model's replies, where several could be.")
+]
 
 
 @app.command()
@@ -28,6 +31,7 @@ def pope(
         Literal["random", "popular", "adversarial"] | None,
         typer.Option(help="The split, where neither ids nor file names tell."),
     ] = None,
+    reply_column: ReplyColumn = None,
     data: Data = None,
     suite_config: SuiteConfig = None,
     out: Out = None,
@@ -35,12 +39,19 @@ def pope(
 ) -> None:
     """Gate POPE answers, joined to their questions on question_id."""
     options = Options(suite_config=suite_config, data=data)
-    _gate(lambda settings: score_pope(settings, answers, questions, split, partial=partial), options, out)
+    _gate(
+        lambda settings: score_pope(
+            settings, answers, questions, split, partial=partial, column=reply_column
+        ),
+        options,
+        out,
+    )
 
 
 @app.command()
 def chair(
     captions: Annotated[Path, typer.Argument(help="The captions, as JSON Lines or a JSON array.")],
+    reply_column: ReplyColumn = None,
     data: Data = None,
     suite_config: SuiteConfig = None,
     out: Out = None,
@@ -48,7 +59,9 @@ def chair(
 ) -> None:
     """Gate captions, joined to COCO's annotations on image_id."""
     options = Options(suite_config=suite_config, data=data)
-    _gate(lambda settings: score_chair(settings, captions, partial=partial), options, out)
+    _gate(
+        lambda settings: score_chair(settings, captions, partial=partial, column=reply_column), options, out
+    )
 
 
 @app.command()
@@ -56,12 +69,14 @@ def language(
     captions: Annotated[
         Path, typer.Argument(help="A run's folder, its results.json, or a file of captions.")
     ],
+    reply_column: ReplyColumn = None,
     suite_config: SuiteConfig = None,
     out: Out = None,
 ) -> None:
     """Gate captions for language errors, with the judge if the settings name one."""
     check_spared(captions, out)
-    _gate(lambda settings: score_language(settings, captions), Options(suite_config=suite_config), out)
+    options = Options(suite_config=suite_config)
+    _gate(lambda settings: score_language(settings, captions, reply_column), options, out)
 
 
 def _gate(score: Callable[[Settings], Evidence], options: Options, out: Path | None) -> None:

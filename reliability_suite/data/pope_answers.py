@@ -8,9 +8,14 @@ from pathlib import Path
 from pydantic import AliasChoices, BaseModel, Field
 
 from reliability_suite.data.coco_folder import image_id_in
+from reliability_suite.data.columns import are_questions, are_yes_or_no, role_of
 from reliability_suite.data.pope import PopeQuestion
-from reliability_suite.data.records import read_rows
+from reliability_suite.data.records import check_row
+from reliability_suite.data.replies import OPTION, ReplyColumn, Table, plain
 from reliability_suite.errors import DataError
+
+_USUAL_COLUMNS = ("text", "answer", "ans", "prediction")
+_LABEL = "the label"
 
 # LLaVA keeps all splits in one file, and adds this much per place in the tuple to the ids.
 _ID_OFFSET = 10_000_000
@@ -20,32 +25,69 @@ _SENTENCE_END = re.compile(r"[\n.?!:]")
 _SUBJECT = re.compile(r"\b(?:an?|any) (.{1,60}?)(?: (?:visible|present))? (?:in|on)\b")
 
 
-class Answer(BaseModel):
+class _Row(BaseModel):
     question_id: int | None = None
-    reply: str = Field(validation_alias=AliasChoices("text", "answer", "ans"))
     prompt: str | None = Field(None, validation_alias=AliasChoices("prompt", "question", "query"))
     image: str | int | None = None
 
 
-class _Row(Answer):
+class Answer(_Row):
+    reply: str
+    label: str | None = None  # what `answer` held, where the layout says that it is the label
+
+
+def read_answers(path: Path, named: str | None = None) -> tuple[dict[str, Answer], ReplyColumn]:
+    table = Table(path, _Row)
     # In a question file that has had answers added, `text` is the question.
-    answer: str | None = None
-    ans: str | None = None
-    label: object = None
+    asking = table.spellings("text") if are_questions(table.cells("text")) else []
+    table.pass_over(asking)
+    labelling = [] if named else _label_columns(table)
+    table.pass_over(labelling)
+    if not (named or table.candidates) and (asking or labelling):
+        held = "a question, not an answer" if asking else "a label, not a reply"
+        raise DataError(f"{path}: {(asking or labelling)[0]!r} holds {held}; name the replies with {OPTION}")
+    if _has_sentences(table):  # then a bare yes or no under an unknown key is someone's reading of them
+        unknown = (key for key in table.candidates if role_of(key) == "unknown")
+        table.pass_over([key for key in unknown if are_yes_or_no(table.columns[key])])
+
+    column = table.reply_column(_USUAL_COLUMNS, named)
+    answers = {}
+    for place, reply in table.replies(column).items():
+        row = table.rows[place]
+        about = check_row(row, _Row, place)
+        question = next((str(row[key]) for key in asking if key in row and key not in column.keys), None)
+        label = next((row[key] for key in labelling if key in row), None)
+        known = about.model_dump() | {"prompt": about.prompt or question}
+        answers[place] = check_row(known | {"reply": reply, "label": label}, Answer, place)
+    column.check_not_labels(
+        [(one.reply, table.texts(place, "label")) for place, one in answers.items()], _LABEL
+    )
+    return answers, column
 
 
-def read_answers(path: Path) -> dict[str, Answer]:
-    answers: dict[str, Answer] = {}
-    for place, row in read_rows(path, _Row).items():
-        added = row.ans if row.answer is None else row.answer
-        if added is not None and added != row.reply:
-            if row.prompt is not None:
-                raise DataError(f"{place}: two keys could hold the reply; keep one of text, answer and ans")
-            row = row.model_copy(update={"reply": added, "prompt": row.reply})
-        elif added is None and row.prompt is None and row.label is not None and "?" in row.reply:
-            raise DataError(f"{place} holds a question, not an answer")
-        answers[place] = row
-    return answers
+def _label_columns(table: Table) -> list[str]:
+    """`answer` is the label in the Hub's rows, which have `image_source`, and beside a `prediction`."""
+    only_label = are_yes_or_no(table.cells("answer")) and "label" not in map(role_of, table.columns)
+    known_layout = table.spellings("prediction") or table.spellings("image_source")
+    return table.spellings("answer") if only_label and known_layout else []
+
+
+def _has_sentences(table: Table) -> bool:
+    texts = {cell for cell in table.cells("text") if isinstance(cell, str)}
+    return len(texts) > 1 and not are_yes_or_no([*texts]) and not are_questions([*texts])
+
+
+def check_replies(column: ReplyColumn, pairs: Sequence[tuple[PopeQuestion, Answer]]) -> None:
+    """Raise if the questions show that another column holds the replies, or may."""
+    for question, answer in pairs:
+        if answer.label is not None and plain(answer.label) != question.label:
+            raise DataError(
+                f"{column.path}: 'answer' is not the label of question {question.question_id}, so 'answer' "
+                f"and {column.keys[0]!r} could each hold the replies; name the right one with {OPTION}"
+            )
+    column.check_not_prompts([(answer.reply, [question.text]) for question, answer in pairs])
+    if len({question.label for question, _ in pairs}) > 1:  # with one label, the gates fail anyway
+        column.check_not_labels([(answer.reply, [question.label]) for question, answer in pairs], _LABEL)
 
 
 def by_split(answers: dict[str, Answer]) -> dict[str | None, dict[str, Answer]]:

@@ -77,6 +77,11 @@ def read_rows(path: Path, shape: type[Row]) -> dict[str, Row]:
 
 def checked_rows(path: Path, shape: type[Row]) -> Iterator[tuple[str, Row]]:
     """Checked and let go one at a time, since a file may be hundreds of megabytes."""
+    return ((place, check_row(row, shape, place)) for place, row in raw_rows(path, shape))
+
+
+def raw_rows(path: Path, shape: type[BaseModel]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """With their keys as written. `shape` only tells a single row from an object around the rows."""
     values = list(json_values(path))
     if len(values) == 1 and (array := _array_in(values[0][1], shape)) is not None:
         rows, places = array, [f"row {number}" for number in range(1, len(array) + 1)]
@@ -89,18 +94,22 @@ def checked_rows(path: Path, shape: type[Row]) -> Iterator[tuple[str, Row]]:
     del values
     for index, place in enumerate(places):
         row, rows[index] = rows[index], None
-        yield f"{path}, {place}", check_row(row, shape, f"{path}, {place}")
+        yield f"{path}, {place}", _an_object(row, f"{path}, {place}")
+
+
+def _an_object(value: Any, place: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise DataError(f"{place}: expected a JSON object, not {value!r:.60}")
+    return value
 
 
 def check_row(value: Any, shape: type[Row], place: str) -> Row:
-    if not isinstance(value, dict):
-        raise DataError(f"{place}: expected a JSON object, not {value!r:.60}")
     try:
-        row = respelt(value, keys_of(shape))
+        row = respelt(_an_object(value, place), keys_of(shape))
     except ValueError as error:
         raise DataError(f"{place}: {error}") from None
     try:
-        return shape.model_validate({key: _whole_characters(cell) for key, cell in row.items()})
+        return shape.model_validate({key: whole_characters(cell) for key, cell in row.items()})
     except ValidationError as error:
         raise DataError(f"{place}: {explain(error)}") from None
 
@@ -120,20 +129,20 @@ def respelt(row: dict[str, Any], keys: frozenset[str]) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def _respellings(given: tuple[str, ...], keys: frozenset[str]) -> tuple[str, ...] | None:
-    known = {_squeezed(key): key for key in keys}
+    known = {squeezed(key): key for key in keys}
     names: dict[str, str] = {}
     for key in given:
-        name = known.get(_squeezed(key), key)
+        name = known.get(squeezed(key), key)
         if names.setdefault(name, key) != key:
             raise ValueError(f"both {names[name]!r} and {key!r} could be {name}; remove one")
     return None if tuple(names) == given else tuple(names)
 
 
-def _squeezed(key: str) -> str:
+def squeezed(key: str) -> str:
     return re.sub(r"[\s_-]", "", key.casefold())
 
 
-def _whole_characters(cell: Any) -> Any:
+def whole_characters(cell: Any) -> Any:
     """A reply that was cut inside an emoji keeps half of it, which no UTF-8 file could then hold."""
     return _HALF_A_CHARACTER.sub("\ufffd", cell) if isinstance(cell, str) else cell
 
@@ -142,7 +151,7 @@ def _array_in(value: Any, shape: type[BaseModel]) -> list[Any] | None:
     """A file's one value may be the array of rows, an object around that array, or a single row."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
-    given = set(map(_squeezed, value))
-    required = {_squeezed(key) for key, field in shape.model_fields.items() if field.is_required()}
+    given = set(map(squeezed, value))
+    required = {squeezed(key) for key, field in shape.model_fields.items() if field.is_required()}
     arrays = [one for one in value.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
     return arrays[0] if len(arrays) == 1 and given.isdisjoint(required) else None

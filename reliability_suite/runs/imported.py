@@ -21,11 +21,18 @@ from reliability_suite.results import Evidence, read_results
 
 
 def score_pope(
-    settings: Settings, path: Path, questions: Path | None, split: str | None, *, partial: bool
+    settings: Settings,
+    path: Path,
+    questions: Path | None,
+    split: str | None,
+    *,
+    partial: bool,
+    column: str | None = None,
 ) -> Evidence:
     """`questions` is one split's file, or a folder of them."""
     evidence = _evidence_of(path, settings)
-    answers = pope_answers.by_split(pope_answers.read_answers(path))
+    rows, taken = pope_answers.read_answers(path, column)
+    answers = pope_answers.by_split(rows)
     questions = questions or settings.data.folder("pope")
     if not questions.is_dir():
         split = split or _split_in_name(questions)
@@ -36,26 +43,29 @@ def score_pope(
             f"by its ids, {path} answers the {' and '.join(map(str, answers))} split, not {split}"
         )
 
+    answered = []
     for name in [split] if split else [name for name in SPLITS if name in answers]:
         source = (read_split if questions.is_dir() else read_split_file)(questions, name)
         probe = Pope(name, settings.pope, settings.data)
         asked = source.questions
         pairs = pope_answers.join(answers.get(name) or answers[None], asked, source.files[0], partial=partial)
+        answered += pairs
         items = [
             probe.observe(one, answer.reply, answer.prompt) for one, answer in pairs if probe.admits(one)
         ]
         _check_some_left(items, path)
         hashes = data_hashes(source) | {path.name: hash_file(path)}
         _add(evidence, probe, probe.measure(items), sum(map(probe.admits, asked)), hashes)
+    pope_answers.check_replies(taken, answered)
     return evidence
 
 
-def score_chair(settings: Settings, path: Path, *, partial: bool) -> Evidence:
+def score_chair(settings: Settings, path: Path, *, partial: bool, column: str | None = None) -> Evidence:
     evidence = _evidence_of(path, settings)
     probe = Chair(settings.chair, settings.data)
     coco, hashes = probe.annotations(Sample(settings.seed))
     evidence.settings["chair"]["objects"] = probe.own_objects
-    captions, rows = read_captions(path, coco, partial=partial)
+    captions, rows = read_captions(path, coco, column, partial=partial)
     seen: Counter[int] = Counter()
     items = []
     for image, caption in captions:
@@ -70,9 +80,11 @@ def score_chair(settings: Settings, path: Path, *, partial: bool) -> Evidence:
     return evidence
 
 
-def score_language(settings: Settings, path: Path) -> Evidence:
+def score_language(settings: Settings, path: Path, column: str | None = None) -> Evidence:
     evidence = _evidence_of(path, settings)
     if path.is_dir() or path.name == "results.json":
+        if column is not None:
+            raise SettingsError(f"--reply-column is for a file of captions, and {path} is a run")
         run = read_results(path)
         if "chair" not in run.sections:
             raise DataError(f"the run in {path} has no captions")
@@ -80,7 +92,7 @@ def score_language(settings: Settings, path: Path) -> Evidence:
     else:
         items = [
             Item(id=str(number), image=image, prompt=None, reply=text, fault=None)
-            for number, (image, text) in enumerate(read_caption_texts(path), start=1)
+            for number, (image, text) in enumerate(read_caption_texts(path, column), start=1)
         ]
         captions = Section(
             title="", items=items, full_size=len(items), data_hashes={path.name: hash_file(path)}

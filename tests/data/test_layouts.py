@@ -126,7 +126,7 @@ def test_parquet_reuses_the_traces_and_a_later_report_shows_its_images():
 @pytest.mark.parametrize("questions", ["data/pope", "data/pope/Full/random-00000-of-00001-0a1b.parquet"])
 def test_answers_are_scored_against_parquet(questions):
     rows = read_rows(Path("data/pope/coco_pope_random.json"))
-    answers = write_rows(Path("random.jsonl"), [row | {"answer": row["label"]} for row in rows])
+    answers = write_rows(Path("random.jsonl"), [row | {"answer": f"{row['label']}, surely"} for row in rows])
     pope_as_parquet("Full")
     accuracy = score_pope(Settings(), answers, Path(questions), None, partial=False).metrics[
         "pope.random.accuracy"

@@ -64,7 +64,9 @@ def test_a_leftover_is_no_relabelling_and_two_are_not_guessed_between(tmp_path):
 
 
 def test_a_reply_cut_inside_an_emoji_can_be_saved_again():
-    (answer,) = read_answers(write_rows(Path("a.jsonl"), [{"question_id": 1, "text": "No \ud83d"}])).values()
+    (answer,) = read_answers(write_rows(Path("a.jsonl"), [{"question_id": 1, "text": "No \ud83d"}]))[
+        0
+    ].values()
     assert json.loads(answer.model_dump_json())["reply"] == "No \ufffd"
 
 

@@ -63,7 +63,7 @@ JSON = {
         [{"question_id": n, "image": "a.jpg", "text": QUESTION, "label": ("yes", "no")[n]} for n in (0, 1)],
     ),
     "answers.json": (
-        rows_of(pope_answers.read_answers),
+        rows_of(lambda path: pope_answers.read_answers(path)[0]),
         [{"question_id": 1, "ans": "No", "query": QUESTION}],
     ),
     "captions.json": (captions.read_caption_texts, [{"image_id": 5, "caption": "A cup."}] * 2),
