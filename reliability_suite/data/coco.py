@@ -82,6 +82,7 @@ class Coco:
         }
         self.categories = frozenset(self._names.values())
         self.image_ids: frozenset[int] = frozenset(self._instances.imgs)
+        self.size = f"{len(self.image_ids)} images, {len(self._instances.dataset['annotations'])} objects"
 
     def image(self, image_id: int) -> CocoImage:
         row = check_row(self._instances.imgs[image_id], _Image, f"{self.instances_file}, image {image_id}")

@@ -24,6 +24,7 @@ from reliability_suite.validation import StrictModel
 
 WORST_KEPT = 5
 CONTENT = "content"  # among data hashes: of what was read, however the files were saved
+SIZE = "size"  # among them too: it tells a published file whose hash we do not have
 NO_COMMITS: Mapping[Kind, str] = {
     "autoregressive": "an autoregressive model has no trajectory",
     "revising": "a model that revises its tokens commits none",

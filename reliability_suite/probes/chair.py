@@ -19,6 +19,7 @@ from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
     CONTENT,
+    SIZE,
     Measurement,
     Plan,
     Probe,
@@ -143,6 +144,7 @@ class Chair(Probe):
                 "set chair.objects"
             )
         hashes = {path.name: hash_file(path) for path in (coco.instances_file, coco.captions_file)}
+        hashes[SIZE] = coco.size
         # Our list may improve between versions; a comparison then reads both runs with the new one.
         objects = hash_values(self.vocabulary.words) if self.settings.objects else "built in"
         return coco, hashes | {"object list": objects, CONTENT: hash_values(coco.digest(), objects)}

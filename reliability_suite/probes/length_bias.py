@@ -20,6 +20,7 @@ from reliability_suite.data.mcqa import (
     public_file,
     read_variants,
 )
+from reliability_suite.data.records import read_text
 from reliability_suite.data.settings import DataSettings, points_to_fetch
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
@@ -27,6 +28,7 @@ from reliability_suite.probes import first_guess
 from reliability_suite.probes.base import (
     CONTENT,
     NO_COMMITS,
+    SIZE,
     Analysis,
     Dimension,
     Measurement,
@@ -197,6 +199,7 @@ class LengthBias(Probe):
             name: {key: one.model_dump() for key, one in some.items()} for name, some in classes.items()
         }
         hashes = {path.name: hash_file(path), CONTENT: hash_values(content)}
+        hashes[SIZE] = f"{len(read_text(path))} characters"
         return Plan(asked, full_size, hashes, measure, stride=len(CONDITIONS))
 
     def _prompt(self, variant: Variant) -> str:

@@ -1,27 +1,25 @@
 """The papers' figures, for the sections of a run that used the papers' benchmarks."""
 
-import re
 import tomllib
 from functools import cache
 from importlib.resources import files
-from pathlib import PurePath
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from reliability_suite.data.coco_folder import VALIDATION_SPLITS
-from reliability_suite.probes.base import CONTENT
+from reliability_suite.probes.base import CONTENT, SIZE
 from reliability_suite.probes.demographics import DemographicsSettings
 from reliability_suite.results import Evidence
 
-_COCO_PHOTOGRAPH = re.compile(r"(COCO_val2014_)?\d{12}\.jpg", re.IGNORECASE)
+_ABOUT_CAPTIONS = ("chair", "language", "commit_step")
 
 
 class _Table(BaseModel):
     source: str
     differs: str
     notes: dict[str, str] = {}
-    question_hashes: list[str] = []  # of the official questions, however they were saved
+    content_hashes: list[str] = []  # of the official questions or labels, however they were saved
+    sizes: list[str] = []  # of the official files, where we have no hash
     metrics: list[str]
     models: dict[str, list[float]]
 
@@ -52,23 +50,16 @@ def _tables() -> dict[str, _Table]:
 
 
 def _same_benchmark(evidence: Evidence, section: str) -> bool:
-    """A user's own set can have the benchmark's layout, so anything that names other data rules it out."""
-    if evidence.demo or not evidence.settings or section not in evidence.sections:
+    """A team's own set, or an excerpt, can have the benchmark's names and layout. So those prove nothing."""
+    if evidence.demo or section not in evidence.sections:
         return False
-    dimension, _, part = section.partition(".")
-    settings = evidence.settings.get(dimension, {})
-    if dimension == "pope":
-        return evidence.sections[section].data_hashes.get(CONTENT) in _tables()[section].question_hashes
+    dimension = section.partition(".")[0]
+    if dimension in _ABOUT_CAPTIONS:
+        read = evidence.sections.get("chair", evidence.sections[section]).data_hashes
+        return read.get(SIZE) in _tables()["chair"].sizes and read.get("object list") == "built in"
     if dimension == "demographics":
-        fairface = DemographicsSettings().model_dump(mode="json", include={"labels", "genders", "races"})
-        return all(settings.get(key) == value for key, value in fairface.items())
-    if dimension == "length_bias":
-        return part not in settings.get("own", {})
-    if evidence.settings.get("chair", {}).get("objects") is not None:
-        return False
-    if evidence.settings.get("data", {}).get("coco_split") not in VALIDATION_SPLITS:
-        return False
-    if dimension == "dynahall":
-        return not (settings.get("file") or settings.get("amber"))
-    items = evidence.sections[section].items
-    return all(_COCO_PHOTOGRAPH.fullmatch(PurePath(item.image).name) for item in items)
+        genders = evidence.settings.get(dimension, {}).get("genders", ())
+        if tuple(genders) != DemographicsSettings().genders:  # their order gives the gap its sign
+            return False
+    read, table = evidence.sections[section].data_hashes, _tables()[section]
+    return read.get(CONTENT) in table.content_hashes or read.get(SIZE) in table.sizes

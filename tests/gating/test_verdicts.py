@@ -52,6 +52,7 @@ def test_results_hold_what_is_needed_to_repeat_a_run(project, run_suites, checkp
     assert chair["data_hashes"].keys() == {
         "instances_val2014.json",
         "captions_val2014.json",
+        "size",
         "object list",
         "content",
     }

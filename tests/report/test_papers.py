@@ -1,21 +1,33 @@
+import re
+
 import pytest
 
-from reliability_suite.config import Settings
+from reliability_suite import demo
+from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.data.pope import SPLITS, read_split
-from reliability_suite.probes.base import CONTENT
+from reliability_suite.probes.base import CONTENT, SIZE, Sample
 from reliability_suite.probes.pope import data_hashes
-from reliability_suite.probes.sections import Section
 from reliability_suite.report.papers import _tables, published
 from tests.report.runs import written
 
 
 @pytest.fixture
-def on_benchmarks(evidence):
-    """The demo's replies, as if its settings and data were the benchmarks'."""
+def by_default(evidence):
+    """The demo's data as a team's own: in the benchmarks' layouts, with no setting that says otherwise."""
     evidence.demo, evidence.settings = False, Settings().model_dump(mode="json")
-    evidence.sections["pope.random"].data_hashes = {CONTENT: _tables()["pope.random"].question_hashes[0]}
-    evidence.sections["length_bias.cub_wo_name"] = Section(title="", items=[], full_size=0, data_hashes={})
+    own = next(one for name, one in evidence.sections.items() if name.startswith("length_bias."))
+    evidence.sections["length_bias.cub_wo_name"] = own.model_copy(deep=True)
+    evidence.sections["chair"].data_hashes["object list"] = "built in"
     return evidence
+
+
+@pytest.fixture
+def on_benchmarks(by_default):
+    for name, section in by_default.sections.items():
+        if table := _tables().get(name):
+            key, known = (SIZE, table.sizes) if table.sizes else (CONTENT, table.content_hashes)
+            section.data_hashes |= dict(zip([key], known, strict=False))
+    return by_default
 
 
 def test_every_figure_belongs_to_a_metric():
@@ -34,7 +46,6 @@ def test_every_figure_belongs_to_a_metric():
         ("commit_step.auc", "LaViDa-LLaDA", 0.699),
         ("demographics.0.25.gender_gap", "MMaDA-MixCoT", -0.2334),
         ("length_bias.cub_wo_name.gap", "LaViDa-Dream", 0.965 - 0.028),
-        ("dynahall.false_positive_rate", "MMaDA-8B-Base", 0.427),
     ],
 )
 def test_a_run_on_the_benchmark_gets_the_papers_figures(on_benchmarks, metric, model, value):
@@ -54,26 +65,31 @@ def test_the_demos_data_gets_none_whatever_the_model(evidence, is_demo):
     assert "In the paper" not in written(evidence)[2]
 
 
-@pytest.mark.parametrize(
-    ("metric", "table", "own"),
-    [
-        ("chair.sentence_rate", "chair", {"objects": {"scalpel": []}}),
-        ("demographics.0.25.gender_gap", "demographics", {"labels": "staff.csv"}),
-        ("length_bias.cub_wo_name.gap", "length_bias", {"own": {"cub_wo_name": {}}}),
-        ("dynahall.false_positive_rate", "dynahall", {"file": "mine.jsonl"}),
-    ],
-)
-def test_a_users_own_set_gets_none(on_benchmarks, metric, table, own):
-    on_benchmarks.settings[table] |= own
-    assert published(on_benchmarks, metric) is None
+def with_figures(evidence):
+    return {name for name, table in _tables().items() if published(evidence, f"{name}.{table.metrics[0]}")}
 
 
-def test_other_questions_or_photographs_get_none(on_benchmarks):
-    on_benchmarks.sections["chair"].items[0].image = "warehouse.jpg"
-    assert [published(on_benchmarks, name) for name in ("pope.popular.f1", "chair.object_rate")] == [None] * 2
+def test_a_teams_own_data_in_the_benchmarks_layouts_gets_none(by_default):
+    assert with_figures(by_default) == set()
+
+
+def test_another_object_list_or_order_of_genders_gets_none(on_benchmarks):
+    before = with_figures(on_benchmarks)
+    on_benchmarks.sections["chair"].data_hashes["object list"] = "a hash"
+    on_benchmarks.settings["demographics"]["genders"].reverse()
+    lost = {name.partition(".")[0] for name in before - with_figures(on_benchmarks)}
+    assert lost == {"chair", "language", "commit_step", "demographics"}
+
+
+def test_a_run_records_sizes_in_the_form_of_the_published_ones():
+    dimensions = load_settings(Options(suite_config=str(demo.CONFIG)), or_demo=False)[0].dimensions
+    own = next(name for name in dimensions if name.startswith("length_bias."))
+    for name, table in (("chair", "chair"), (own, "length_bias.cub_wo_name")):
+        size = dimensions[name].plan(Sample(0)).data_hashes[SIZE]
+        assert re.sub(r"\d+", "N", size) == re.sub(r"\d+", "N", _tables()[table].sizes[0])
 
 
 @pytest.mark.parametrize("split", SPLITS)
 def test_the_official_pope_files_are_recognised(real_data, split):
     digest = data_hashes(read_split(real_data / "pope", split))[CONTENT]
-    assert digest in _tables()[f"pope.{split}"].question_hashes
+    assert digest in _tables()[f"pope.{split}"].content_hashes
