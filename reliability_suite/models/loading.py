@@ -64,4 +64,4 @@ def _in_memory(source: object, options: ModelOptions, name: str) -> Model:
     if base is None:
         raise SettingsError("a live model needs `base`: the checkpoint that has its config and tokenizer")
     checkpoint = Checkpoint(base)
-    return family_of(checkpoint)(checkpoint, where_it_lies(source, options), source)
+    return family_of(checkpoint, source)(checkpoint, where_it_lies(source, options), source)

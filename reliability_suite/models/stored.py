@@ -16,10 +16,14 @@ from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.options import ModelOptions
 
 _FOR_EVERY_FAMILY = {"device", "dtype", "batch_size", "base"}
+NEEDS_AN_ADAPTER = "needs an adapter (docs/adapters.md)"
 
 
 class StoredModel(Model):
     accepts: ClassVar[frozenset[str]] = frozenset({"system_prompt", "processor"})
+    # What the authors' code may write into config.json. A model that transformers runs needs neither.
+    model_types: ClassVar[tuple[str, ...]]
+    classes: ClassVar[tuple[str, ...]]  # its own first, then its language model's
 
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions, live: nn.Module | None = None) -> None:
         """With `live`, the weights are that module's, and the checkpoint supplies only settings."""

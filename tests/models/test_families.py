@@ -137,7 +137,7 @@ def test_default_decoding(tiny, name, short_answer, caption):
 
 @each_family
 def test_a_family_is_recognised_without_its_class_name(copy, name):
-    edit_json((folder := copy(name)) / "config.json", architectures=["MyFineTune"])
+    edit_json((folder := copy(name)) / "config.json", architectures=None)
     assert opened(folder).family == FAMILIES[name]
 
 

@@ -18,7 +18,7 @@ class Config(tf.PreTrainedConfig):
     model_type = "dream-vl"
 
 
-class Trainable(tf.PreTrainedModel):
+class DreamVLModel(tf.PreTrainedModel):
     config_class = Config
 
     def __init__(self, config):
@@ -36,7 +36,7 @@ class Trainable(tf.PreTrainedModel):
 
 
 def trainable_demo():
-    return Trainable(Config(**json.loads((demo.CHECKPOINT / "config.json").read_text())))
+    return DreamVLModel(Config(**json.loads((demo.CHECKPOINT / "config.json").read_text())))
 
 
 def with_lora(base, seed=0, **settings):

@@ -33,10 +33,8 @@ class Autoregressive(StockModel):
     def recognises(cls, config: Mapping[str, Any]) -> bool:
         from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-        # A diffusion model that borrows a stock model_type would load, and be decoded the wrong way.
-        names = [str(config.get("model_type")), *(config.get("architectures") or [])]
-        diffuses = any("diffusion" in name.lower() for name in names) or "mask_token_id" in config
-        return names[0] in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and not diffuses
+        model_type = str(config.get("model_type"))
+        return model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and "diffusion" not in model_type
 
     def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
         whole = {"steps": resolved.length, "block_length": resolved.length}

@@ -26,6 +26,8 @@ class DimpleConfig(QwenVisionConfig):
 
 class Dimple(DreamVL):
     family = "Dimple"
+    model_types = ("dimple",)
+    classes = ("DimpleModel",)
     prefix_cache = "beside_masks"
     own_fields = frozenset({"pipeline"})
     defaults = Defaults.of(_BENCHMARKS, short_length=8)

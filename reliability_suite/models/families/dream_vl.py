@@ -64,6 +64,8 @@ class DreamVLNetwork(MaskedNetwork):
 
 class DreamVL(MaskedModel):
     family = "Dream-VL"
+    model_types = ("dream-vl",)
+    classes = ("DreamVLModel",)
     shifted_logits = True
     defaults = Defaults.of(DREAM_SAMPLER, short_length=8)
     config_class: ClassVar[type[QwenVisionConfig]] = DreamVLConfig

@@ -20,6 +20,8 @@ class LladaVConfig(DecoderConfig):
 
 class LladaV(Llava):
     family = "LLaDA-V"
+    model_types = ("llada", "llava_llada")
+    classes = ("LlavaLLaDAModelLM", "LLaDAModelLM")
     shifted_logits = False
     own_fields = frozenset({"stop"})
     banned_ids = (126080, EOS_ID, 126346, 126347)  # BOS, EOS and the two header marks
@@ -29,7 +31,7 @@ class LladaV(Llava):
     def recognises(cls, config: Mapping[str, Any]) -> bool:
         if config.get("architectures") == ["LlavaLLaDAModelLM"]:
             return True
-        is_llada = config.get("model_type") in ("llada", "llava_llada")
+        is_llada = config.get("model_type") in cls.model_types
         return is_llada and "mm_vision_tower" in config and "d_model" not in config
 
     def _language_model(self) -> tuple[DecoderConfig, Any, Alphabet]:

@@ -32,6 +32,8 @@ _TEMPLATES = {"chat": f"{_QUESTION}<|eot_id|>{_ANSWER}", "evalkit": f"{_QUESTION
 
 class Mmada(MaskedModel):
     family = "MMaDA"
+    model_types = ("mmada", "llada")
+    classes = ("MMadaModelLM", "LLaDAModelLM")
     accepts = frozenset({"template", "steering", "image_tokenizer", "resolution", "fit"})
     shifted_logits = False
     defaults = Defaults.of(_AUTHORS, short_length=2)
