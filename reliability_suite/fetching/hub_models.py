@@ -56,19 +56,23 @@ def offer(source: str) -> Offer:
     try:  # a mirror may leave the sizes out of its description
         sizes = {
             one.path: one.size
-            for one in list_repo_tree(source, revision=info.sha)
+            for one in list_repo_tree(source, revision=info.sha, recursive=True)
             if isinstance(one, RepoFile)
         }
     except Exception as error:  # the hub client lets its HTTP library's errors through
         raise ModelError(f"the hub did not list its files: {error}") from None
 
     def total(*patterns: str) -> int:
-        return sum(size for name, size in sizes.items() if any(fnmatch(name, one) for one in patterns))
+        own = (name for name in sizes if "/" not in name)
+        return sum(sizes[name] for name in own if any(fnmatch(name, one) for one in patterns))
 
     licences = [tag.removeprefix("license:") for tag in info.tags or () if tag.startswith("license:")]
     weights = next(filter(None, map(total, hub.WEIGHT_FILES)), 0)
+    inner = sum(size for name, size in sizes.items() if name.partition("/")[0] in hub.SUBFOLDERS)
     return Offer(
-        info.sha, ", ".join(licences) or "none stated on the hub", total(*hub.SETTINGS_FILES) + weights
+        info.sha,
+        ", ".join(licences) or "none stated on the hub",
+        total(*hub.SETTINGS_FILES) + weights + inner,
     )
 
 

@@ -96,7 +96,7 @@ class Folder:
         self.check_unchanged()
         for late in set(self._settings_files()) - set(files):
             raise _changed(late)
-        return {file.name: digest for file, digest in zip(files, digests, strict=True)}
+        return {self._key(file): digest for file, digest in zip(files, digests, strict=True)}
 
     def check_unchanged(self) -> None:
         """Stop if a trainer has rewritten a file: new replies would be filed under the old hash."""
@@ -109,7 +109,13 @@ class Folder:
                 raise _changed(path)
 
     def _settings_files(self) -> list[Path]:
-        return [path for path in self.path.glob("*") if _holds_settings(path) and path.is_file()]
+        paths = (path for name in ("", *hub.PROCESSOR_FOLDERS) for path in (self.path / name).glob("*"))
+        return [path for path in paths if _holds_settings(path) and path.is_file()]
+
+    def _key(self, file: Path) -> str:
+        """A processor's sub-folder repeats the names of the folder's own files."""
+        inner = file.parent != self.path and file.parent.name in hub.PROCESSOR_FOLDERS
+        return f"{file.parent.name}/{file.name}" if inner else file.name
 
     def _listed_in(self, index: Path) -> list[Path]:
         listed = read_json(index).get("weight_map")

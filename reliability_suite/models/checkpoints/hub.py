@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 # Everything that a loader may read, but for the weights.
 SETTINGS_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken")
 WEIGHT_FILES = ("*.safetensors", "*.bin")
-_IMAGE_TOKENIZER = "magvitv2/*"  # the one sub-folder that is read
+EXTRA_TOKENIZERS = ("qformer_tokenizer",)
+PROCESSOR_FOLDERS = (*EXTRA_TOKENIZERS, "additional_chat_templates")
+SUBFOLDERS = (*PROCESSOR_FOLDERS, "magvitv2")  # all that are read
 
 _SECONDS_IF_CACHED, _SECONDS_OTHERWISE = 5, 30
 _SECONDS_BEFORE_ASKING_AGAIN = 60
@@ -60,7 +62,8 @@ def settings_folder(source: str) -> Path:
         raise ModelError(f"{path} is a file; name the checkpoint's folder")
     _go_online(source)
     folder = _snapshot(source, SETTINGS_FILES)
-    _add(source, folder, _IMAGE_TOKENIZER)
+    for name in SUBFOLDERS:
+        _add(source, folder, f"{name}/*")
     if source in _why_offline and _lookups.allowed is None and not _told_to_stay_offline():
         sys.stderr.write(f"Using the cached {source}, at commit {folder.name[:7]}: {_why_offline[source]}\n")
     return folder
@@ -144,7 +147,7 @@ def _snapshot(source: str, patterns: Sequence[str], revision: str | None = None)
                 source,
                 revision=revision,
                 allow_patterns=[*patterns],
-                ignore_patterns=None if _IMAGE_TOKENIZER in patterns else "*/*",
+                ignore_patterns=None if any("/" in one for one in patterns) else "*/*",
                 local_files_only=offline,
             )
     except Exception as error:

@@ -1,10 +1,14 @@
 """A transformers checkpoint's processor, with or without torchvision."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
+from reliability_suite.errors import ModelError
 from reliability_suite.models.chat import TOKENIZER_FILES, processor_template
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+from reliability_suite.models.checkpoints.hub import EXTRA_TOKENIZERS
+from reliability_suite.models.stored import NEEDS_AN_ADAPTER
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
@@ -20,14 +24,26 @@ def load_processor(checkpoint: Checkpoint, config: Any) -> Any:
     processor = loader.from_pretrained(folder, trust_remote_code=False)
     if checkpoint.locate(*TOKENIZER_FILES).parent != folder:
         processor.tokenizer = load_tokenizer(checkpoint)
+    for part in processor.get_attributes():
+        if "tokenizer" in part and part != "tokenizer":
+            setattr(processor, part, _extra_tokenizer(checkpoint, part))
     processor.chat_template = processor_template(checkpoint) or processor.chat_template
     return processor
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
+def load_tokenizer(checkpoint: Checkpoint, files: Sequence[str] = TOKENIZER_FILES) -> Any:
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(checkpoint.locate(*TOKENIZER_FILES).parent, trust_remote_code=False)
+    return AutoTokenizer.from_pretrained(checkpoint.locate(*files).parent, trust_remote_code=False)
+
+
+def _extra_tokenizer(checkpoint: Checkpoint, part: str) -> Any:
+    """Where its sub-folder is missing or damaged, transformers puts the main tokenizer in its place."""
+    if part not in EXTRA_TOKENIZERS:
+        raise ModelError(
+            f"the processor of {checkpoint.name} has a {part}, which we would not hash; it {NEEDS_AN_ADAPTER}"
+        )
+    return load_tokenizer(checkpoint, [f"{part}/{name}" for name in (*TOKENIZER_FILES, "vocab.txt")])
 
 
 def without_video(stock: Any) -> Any:
