@@ -11,6 +11,7 @@ from reliability_suite.models.checkpoints.filling import check_fit, check_none_m
 from reliability_suite.models.checkpoints.tensors import WRAPPERS
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.spreading import gpu_budget
+from reliability_suite.models.stock.kernels import without_hub_kernels
 
 
 def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any:
@@ -37,6 +38,7 @@ def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any
             max_memory=budget,
             key_mapping={rf"^(?:{WRAPPERS})+": "", r"\._orig_mod\.": "."},
             trust_remote_code=False,
+            use_kernels=False,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
@@ -67,7 +69,12 @@ def _config(checkpoint: Checkpoint, folder: Any) -> Any:
     from transformers import AutoConfig
 
     own = folder if (folder / "config.json").is_file() else checkpoint.config_file.parent
-    return AutoConfig.from_pretrained(own, trust_remote_code=False)
+    config, path = AutoConfig.from_pretrained(own, trust_remote_code=False), own / "config.json"
+    if other := getattr(config, "transformers_weights", None):
+        raise ModelError(
+            f"{path}: transformers_weights would load {other!r}, which is not hashed; remove the key"
+        )
+    return without_hub_kernels(config, path)
 
 
 def _lay_over(network: Any, weights: Weights) -> None:
