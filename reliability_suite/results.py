@@ -51,6 +51,8 @@ class FirstContact(BaseModel):
     family: str
     sources: list[str]
     decoding: dict[str, str]
+    device: str | None = None  # this and the next are unknown for an adapter that holds no torch module
+    dtype: str | None = None
     template: str | None = None  # this and the next two are unknown for an adapter
     image_tokens: int | None = None
     image_size: tuple[int, int] | None = None

@@ -159,6 +159,8 @@ def steering(record: SteeringRecord) -> list[str]:
 def setup(contact: FirstContact) -> list[tuple[str, str]]:
     """How the model is asked, as labels and facts."""
     facts = [("Family", ", with ".join([contact.family, *filter(None, [", ".join(contact.sources)])]))]
+    if contact.device:
+        facts.append(("Device", f"{contact.device}, in {contact.dtype}"))
     if contact.template is not None:
         facts.append(("Template", printable(contact.template)))
     if contact.image_tokens and contact.image_size:

@@ -37,6 +37,8 @@ class Greeter:
         self.record = FirstContact(
             family=model.family,
             sources=model.sources,
+            device=model.options.device,
+            dtype=model.options.dtype,
             decoding={probe.name: str(some[0].decoding) for probe, some in self._samples.items()},
         )
         example = self.requests[0]

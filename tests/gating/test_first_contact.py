@@ -17,6 +17,7 @@ def test_a_run_starts_with_its_setup_and_a_few_replies_even_from_the_store(proje
         start = outcome.output.partition("replies, 00:0")[0]
         for shown in (
             "Family:       Dream-VL",
+            "Device:       {device}, in {dtype}".format(**outcome.results["model"]),
             "Template:     {image}{prompt}<|im_end|><|im_start|>",
             "Image tokens: 9 for an image of 84 x 84",
             "chair: length=24 steps=24",
@@ -25,6 +26,8 @@ def test_a_run_starts_with_its_setup_and_a_few_replies_even_from_the_store(proje
             assert shown in start
         assert "WARNING" not in outcome.output
     assert len(outcome.results["first_contact"]["replies"]) == 6
+    facts = Path("out/report.html").read_text().partition("<h2>This run")[2].partition("</dl>")[0]
+    assert facts.count(outcome.results["model"]["dtype"]) == 1
 
 
 @pytest.mark.parametrize(
