@@ -23,8 +23,9 @@ def check_identity(family: type[StoredModel], checkpoint: Checkpoint, live: nn.M
     identity = _Identity.of(family, checkpoint.config)
     identity.check_config(checkpoint.config, checkpoint.config_file)
     if identity.stock:
-        for path in filter(None, map(checkpoint.find, (*PROCESSOR_FILES, "tokenizer_config.json"))):
-            identity.check_auto_map(read_json(path), path)
+        for name in (*PROCESSOR_FILES, "tokenizer_config.json"):
+            if path := checkpoint.find(name):
+                identity.check_auto_map(read_json(path), path)
     if live is not None:
         identity.check_live(live)
     elif len(checkpoint.folders) > 1:
