@@ -86,6 +86,8 @@ def check_replies(column: ReplyColumn, pairs: Sequence[tuple[PopeQuestion, Answe
                 f"and {column.keys[0]!r} could each hold the replies; name the right one with {OPTION}"
             )
     column.check_not_prompts([(answer.reply, [question.text]) for question, answer in pairs])
+    if not column.named and all(plain(question.text) in plain(answer.reply) for question, answer in pairs):
+        raise column.holding("a text with the question in it")
     if len({question.label for question, _ in pairs}) > 1:  # with one label, the gates fail anyway
         column.check_not_labels([(answer.reply, [question.label]) for question, answer in pairs], _LABEL)
 

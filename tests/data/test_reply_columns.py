@@ -82,6 +82,7 @@ def test_two_candidates_are_both_named_and_the_option_decides(usual, key):
         (lambda q, label: {"answer": str(label == "yes")}, "'answer' is the label"),
         (lambda q, label: {"text": f" {label.upper()}."}, "'text' is the label"),
         (lambda q, label: {"text": q, "x": "Yes"}, "no replies under.*such as 'x'"),
+        (lambda q, label: {"text": f"Yes or no: {q[:-1]}", "x": "Yes"}, "with the question in it"),
         (lambda q, label: {"answer": q}, "'answer' is the prompt"),
         (lambda q, label: {"prompt": f"{q} Be brief.", "ans": f"{q} Be brief."}, "'ans' is the prompt"),
     ],
