@@ -5,6 +5,8 @@ import re
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from reliability_suite.scoring.reply import own_turn
+
 INSTRUCTIONS = """\
 You proofread image captions. You cannot see the image, so judge the language alone, never the facts.
 
@@ -22,7 +24,6 @@ Plain, short or dull writing is not an error. Reply with one JSON object and not
 "grammar", "repetition", "incoherence", "truncation" and "unnatural", each true if the error is present and \
 false if not."""
 
-_REASONING = re.compile(r"^.*</think>|<think>.*$", re.DOTALL)
 _OBJECT = re.compile(r"\{[^{}]*\}")
 
 
@@ -44,13 +45,13 @@ ERROR_TYPES = tuple(Judgement.model_fields)
 
 
 def messages_for(caption: str) -> list[dict[str, str]]:
-    data = json.dumps({"caption": caption}, ensure_ascii=False)
+    data = json.dumps({"caption": own_turn(caption)}, ensure_ascii=False)
     return [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": data}]
 
 
 def read_judgement(reply: str, caption: str) -> Judgement | None:
     """None unless the reply holds exactly one whole verdict, which is not an echo of the caption."""
-    objects = _OBJECT.findall(_REASONING.sub("", reply))
+    objects = _OBJECT.findall(own_turn(reply))
     try:
         judgement = Judgement.model_validate_json(objects[0]) if len(objects) == 1 else None
     except ValidationError:

@@ -1,13 +1,12 @@
 """Keeping a control token that someone typed in a prompt as plain text."""
 
-import re
 from typing import Any
 
 from tokenizers import AddedToken, normalizers
 
 from reliability_suite.errors import SettingsError
+from reliability_suite.scoring.markers import BARRED_TOKEN
 
-_LOOKS_LIKE_CONTROL = re.compile(r"<\|.+\|>")  # some checkpoints do not mark their turn delimiters as special
 _BREAK = "\U0010fffd"  # a private-use character
 
 
@@ -17,11 +16,11 @@ class ControlTokens:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         backend = getattr(tokenizer, "backend_tokenizer", None)  # a few old tokenizers are written in Python
+        # Some checkpoints do not mark their turn delimiters as special.
         controls = {
             token_id: token
             for token_id, token in tokenizer.added_tokens_decoder.items()
-            if len(token.content.strip()) > 1
-            and (token.special or _LOOKS_LIKE_CONTROL.fullmatch(token.content))
+            if len(token.content.strip()) > 1 and (token.special or BARRED_TOKEN.fullmatch(token.content))
         }
         self.ids: dict[str, int] = {token.content: token_id for token_id, token in controls.items()}
         self._can_hide = backend is not None

@@ -1,6 +1,5 @@
 """CHAIR: objects that a caption mentions and the image does not hold."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -30,15 +29,12 @@ from reliability_suite.probes.base import (
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import Vocabulary, find_objects
+from reliability_suite.scoring.reply import own_text
 from reliability_suite.validation import ConfigPath
-
-_CONTROL_TOKEN = re.compile(r"<[^<>\s]{1,40}>")
 
 
 def count_words(caption: str) -> int:
-    return sum(
-        any(map(str.isalpha, word)) or word.isdigit() for word in _CONTROL_TOKEN.sub(" ", caption).split()
-    )
+    return sum(any(map(str.isalpha, word)) or word.isdigit() for word in own_text(caption).split())
 
 
 class ChairSettings(ProbeSettings):

@@ -10,12 +10,12 @@ from reliability_suite import stats
 from reliability_suite.gates import MetricSpec
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
+from reliability_suite.scoring.reply import own_text
 
 if TYPE_CHECKING:
     from reliability_suite.probes.length_bias import ChoiceItem
 
 _SIDES = ("shorter", "longer")
-_REASONING = re.compile(r".*</think>", re.DOTALL)
 
 SPECS = {
     **{
@@ -47,11 +47,11 @@ class FirstGuess(BaseModel):
 
 def at_letter(trace: Trace, letter: str) -> FirstGuess | None:
     """None for a reply that gives an option's text alone, and for a model without a trajectory."""
-    start = reasoning.end() if (reasoning := _REASONING.match(trace.text)) else 0
+    text = own_text(trace.text)
     # A letter that no word follows goes before one that may be the article.
     lone = rf"(?<![\w'-]){letter}(?![\w'-])"
     last_word, capital = re.compile(rf"{lone}(?! [a-z])", re.IGNORECASE), re.compile(lone)
-    found = last_word.search(trace.text, start) or capital.search(trace.text, start)
+    found = last_word.search(text) or capital.search(text)
     positions = trace.positions(*found.span()) if found and trace.guesses else []
     if not positions or not (guess := trace.guesses[positions[0]]):
         return None

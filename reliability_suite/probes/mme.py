@@ -32,6 +32,7 @@ from reliability_suite.probes.readings import parse_yes_no
 from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring.answer_formats import FORMATS
+from reliability_suite.scoring.reply import own_text
 from reliability_suite.turns import in_turns
 from reliability_suite.validation import suggestion
 
@@ -74,7 +75,7 @@ class _Marked(NamedTuple):
 
 def official_reading(reply: str) -> YesNo | None:
     """The benchmark looks at four characters, so "Not sure" is a no and "**Yes**" is nothing."""
-    opening = reply.strip().lower()[:4]
+    opening = own_text(reply).strip().lower()[:4]
     return "yes" if "yes" in opening else "no" if "no" in opening else None
 
 

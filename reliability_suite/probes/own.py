@@ -27,6 +27,7 @@ from reliability_suite.probes.base import (
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring.matching import CHECKS, Check
+from reliability_suite.scoring.reply import own_turn
 from reliability_suite.users_code import blaming, load_file
 from reliability_suite.validation import ConfigPath, beside_config, suggestion
 
@@ -87,7 +88,7 @@ class OwnProbe(Probe):
         return Plan(asked, len(every), {path.name: hash_file(path), CONTENT: content}, measure)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        return bool(reply.strip())
+        return bool(own_turn(reply))
 
     def rescored(self, stored: Item) -> OwnItem:
         item = OwnItem.of(stored)
@@ -112,7 +113,8 @@ class OwnProbe(Probe):
 
     def _judged(self, reply: str, answers: Sequence[str]) -> dict[str, object]:
         assert self._check
-        found = [self._check(reply, answer) for answer in answers] if reply.strip() else [None]
+        said = own_turn(reply)
+        found = [self._check(said, answer) for answer in answers] if said else [None]
         right = any(found) or (False if False in found else None)
         fault = f"{'unreadable' if right is None else 'wrong'}; the answer is {' or '.join(answers)}"
         return {"right": right, "fault": None if right else fault}

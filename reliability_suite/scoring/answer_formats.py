@@ -7,6 +7,7 @@ from typing import Literal
 
 from reliability_suite.scoring.choice import parse_choice
 from reliability_suite.scoring.implied import YesNo
+from reliability_suite.scoring.reply import own_text
 from reliability_suite.scoring.true_false import parse_true_false, stated_truth
 from reliability_suite.scoring.yes_no import parse_yes_no, stated_answer
 
@@ -14,6 +15,7 @@ FormatName = Literal["yes_no", "true_false", "lettered"]
 
 _WORD_CHARACTER = re.compile(r"[^\W_]|['\u2019-]\w")
 _FILLER = "so"
+_MOST_TRIED = 8  # answer words at each end of a reply, since each try reads all of it
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,15 @@ class AnswerFormat:
         if answer is None:
             return None
         word, opposite = self.words if answer == "yes" else self.words[::-1]
+        said = own_text(text)
         places = {
             position: place
             for position, span in enumerate(spans)
-            if span and (place := _standalone(text, span, word))
+            if span and (place := _standalone(said, span, word))
         }
-        for position, place in places.items():
-            # The "no" of "no dog" gives no answer alone, and a word in the reasoning changes none.
+        found = list(places.items())
+        for position, place in found[:_MOST_TRIED] + found[_MOST_TRIED:][-_MOST_TRIED:]:
+            # The "no" of "no dog" gives no answer alone, and one that is corrected changes none.
             alone = _replaced(text, {other: _FILLER for other in places.values() if other != place})
             if self.stated(alone) == answer and self.stated(_replaced(text, {place: opposite})) != answer:
                 return position
@@ -57,9 +61,11 @@ def _standalone(text: str, span: tuple[int, int], word: str) -> tuple[int, int] 
 
 
 def _replaced(text: str, words: Mapping[tuple[int, int], str]) -> str:
-    for start, end in sorted(words, reverse=True):
-        text = text[:start] + words[start, end] + text[end:]
-    return text
+    pieces, position = [], 0
+    for start, end in sorted(words):
+        pieces += [text[position:start], words[start, end]]
+        position = end
+    return "".join(pieces) + text[position:]
 
 
 def spellings(word: str) -> list[str]:

@@ -18,11 +18,11 @@ def _words(text: str) -> str:
 
 
 def _exact(reply: str, answer: str) -> bool | None:
-    return said == _words(answer) if (said := _words(answer_text(reply))) else None
+    return said == _words(answer) if (said := _words(answer_text(reply, label=""))) else None
 
 
 def _contains(reply: str, answer: str) -> bool | None:
-    return f" {_words(answer)} " in f" {said} " if (said := _words(answer_text(reply))) else None
+    return f" {_words(answer)} " in f" {said} " if (said := _words(answer_text(reply, label=""))) else None
 
 
 def _yes_no(reply: str, answer: str) -> bool | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from reliability_suite.scoring.compounds import Phrase, merge_compounds
 from reliability_suite.scoring.negation import without_negated
+from reliability_suite.scoring.reply import own_text
 from reliability_suite.scoring.senses import without_other_senses
 from reliability_suite.scoring.vocabulary import Vocabulary
 from reliability_suite.scoring.words import Word, split_words
@@ -19,8 +20,8 @@ class Mention:
 
 
 def find_objects(caption: str, vocabulary: Vocabulary | None = None) -> list[Mention]:
-    """Every mention in text order, repeats included. The default vocabulary is COCO's."""
-    words = split_words(caption)
+    """Every mention outside reasoning, in text order and with repeats. The default vocabulary is COCO's."""
+    words = split_words(own_text(caption))
     phrases = merge_compounds(words, _listed_names(words, vocabulary or Vocabulary.coco()))
     phrases = without_negated(words, without_other_senses(words, phrases))
     return [

@@ -3,17 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 
-from reliability_suite.scoring.words import CONTROL_TOKEN
+from reliability_suite.scoring.markers import ANSWER_TAG, BOUNDARY, CONTROL_TOKEN, PROMPT_HEADER
 
-_REASONING_TAG = r"(?:think|thinking|thought|reasoning)>"
-_REASONING_START = re.compile("<" + _REASONING_TAG, re.IGNORECASE)
-_REASONING_END = re.compile("</" + _REASONING_TAG, re.IGNORECASE)
-_ANSWER_TAG = re.compile(r"<answer>|\\boxed", re.IGNORECASE)
-_ROLE_HEADER = re.compile(r"<\|start_header_id\|>\w*|<\|im_start\|>\w*|\\text\w*|^\s*assistant\n")
-_TURN_END = re.compile(
-    r"<\|(?:eot_id|endoftext|im_end|end)\|>|</s>|<eos>|<end_of_turn>"
-    r"|\b(?:USER|HUMAN|AUDIENCE|ASSISTANT|User|Human|Assistant):"
-)
+_SPEAKER = re.compile(r"\b(?:USER|HUMAN|AUDIENCE|ASSISTANT|User|Human|Assistant):")
+_LATEX = re.compile(r"\\(?:text\w*|math\w*|[()\[\]])")
 _PLAIN = str.maketrans(
     {"\u2019": "'", "\u2018": "'", "\u2026": ".", "\u3002": ".", "\uff0c": ",", "_": " "}
     | dict.fromkeys('*`"#$\u201c\u201d')
@@ -36,16 +29,53 @@ UNCERTAIN = re.compile(
 CORRECTION = r"\b(?:actually|wait|i mean|correction|on second thought|on closer \w+|looking again)\b"
 
 
-def answer_text(reply: str) -> str:
-    """The model's own turn, after any reasoning, without control tokens or emphasis."""
-    reply = _REASONING_END.split(reply)[-1]
-    reply = _REASONING_START.split(reply, maxsplit=1)[0]
-    reply = _ANSWER_TAG.sub(" Answer: ", _ROLE_HEADER.sub("", reply))
-    for turn in _TURN_END.split(reply):
-        turn = CONTROL_TOKEN.sub(" ", turn).translate(_PLAIN)
-        if any(sentences(turn)):
-            return re.sub(r"[^\S\n]+", " ", turn).strip()
-    return ""
+def own_span(reply: str) -> tuple[int, int]:
+    """Where the model's first turn stands: after its reasoning, and before its end token.
+
+    A closing marker needs no opening one, which may be in the prompt. Reasoning left open runs to the end.
+    """
+    start, opened = 0, None
+    for marker in BOUNDARY.finditer(reply):
+        if marker["closes"]:
+            start, opened = marker.end(), None
+        elif opened is not None:
+            continue
+        elif marker["opens"]:
+            opened = marker.start()
+        elif _is_own(reply[start : marker.start()]):
+            return start, marker.start()
+        else:
+            start = marker.end()
+    return start, len(reply) if opened is None else opened
+
+
+def _is_own(turn: str) -> bool:
+    """Some harnesses keep the prompt's turns, or padding, before the reply."""
+    header = PROMPT_HEADER.search(turn)
+    return bool(CONTROL_TOKEN.sub("", turn[: header.start()] if header else turn).strip())
+
+
+def own_turn(reply: str) -> str:
+    """The text of `own_span`, with any tags that it holds."""
+    return reply[slice(*own_span(reply))].strip()
+
+
+def own_text(reply: str) -> str:
+    """The reply with spaces for its reasoning, control tokens and later turns, so that offsets hold."""
+    start, end = own_span(reply)
+    turn = CONTROL_TOKEN.sub(lambda token: " " * len(token[0]), reply[start:end])
+    return " " * start + turn + " " * (len(reply) - end)
+
+
+def answer_text(reply: str, *, label: str = "Answer:") -> str:
+    """The model's own words, without markup. `label` takes the place of a tag that marks the answer."""
+    text = CONTROL_TOKEN.sub(" ", ANSWER_TAG.sub(f" {label} ", own_turn(reply)))
+    return next((turn for turn in map(plain, _SPEAKER.split(text)) if any(sentences(turn))), "")
+
+
+def plain(text: str) -> str:
+    """Without emphasis, LaTeX wrappers or doubled spaces."""
+    return re.sub(r"[^\S\n]+", " ", _LATEX.sub("", text).translate(_PLAIN)).strip()
 
 
 def sentences(text: str, answered: Callable[[str], object] = lambda sentence: False) -> Iterator[str]:

@@ -4,10 +4,6 @@ import re
 import unicodedata
 from typing import Literal, NamedTuple
 
-CONTROL_TOKEN = re.compile(
-    r"<[|\uff5c][^<>\s]{1,40}[|\uff5c]>|</?[A-Za-z_]{1,30}\s?/?>|\[(?:/?INST|MASK|PAD|EOS|SEP|CLS)\]"
-)
-
 # Combining accents belong to their letter, although \w leaves them out.
 _LETTERS = r"[^\W_](?:[^\W_]|[\u0300-\u036f])*"
 _WORD = re.compile(rf"((?:[oO]['\u2019](?=\w))?{_LETTERS}(?:['\u2019][tT]\b)?)(['\u2019][sS]\b)?")
@@ -35,8 +31,6 @@ def word_set(words: str) -> frozenset[str]:
 
 
 def split_words(text: str) -> list[Word]:
-    # Filler of the same length keeps every offset valid in the original.
-    text = CONTROL_TOKEN.sub(lambda token: "\n" * len(token[0]), text)
     words: list[Word] = []
     position = 0
     for match in _WORD.finditer(text):

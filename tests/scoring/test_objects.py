@@ -26,7 +26,7 @@ def test_forms(caption, expected):
     assert categories(caption) == expected
 
 
-@pytest.mark.parametrize("gap", [". ", ", ", "\n", "\n- ", "\n* ", " - ", "; ", "/", "</s>", " * "])
+@pytest.mark.parametrize("gap", [". ", ", ", "\n", "\n- ", "\n* ", " - ", "; ", "/", " * "])
 def test_a_name_does_not_cross_a_boundary(gap):
     assert categories(f"It is hot{gap}dogs pant") == "dog"
     assert categories(f"a baby{gap}elephants") == "person, elephant"
