@@ -45,6 +45,62 @@ def test_no_repetition(text):
 
 
 @pytest.mark.parametrize(
+    "unit",
+    [
+        *"!?)aZ7\u00e9\u7684\U0001f436\ufffd\u2026-*_=#|~\n \t",
+        *[
+            "ing",
+            "ab",
+            "wall2",
+            "dog-",
+            "aaabbb",
+            "!?",
+            "! ",
+            "12",
+            "1,",
+            "0.",
+            "\n---",
+            "<unk>",
+            "<|mask|> ",
+        ],
+    ],
+)
+def test_a_loop_of_any_characters(unit):
+    caption = f"A cat sits on a mat{unit * 60} by the door."
+    start, end = find_repetition(caption)
+    assert start >= len("A cat sits on a m") and end <= caption.index("by the")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Two slinginginging.", "A cat.\n" + "-" * 100, "A cat.\n" + "|" * 500, "| cat |\n| " + "!" * 30 + " |"],
+)
+def test_a_short_loop_or_one_that_looks_like_markdown(text):
+    assert find_repetition(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A cat.\n\n" + "-" * 60 + "\n\nA dog.",
+        "Scene\n" + "=" * 40 + "\nA cat.",
+        "| Object | Colour |\n|" + "-" * 50 + "|:" + "-" * 30 + ":|\n| cat" + " " * 46 + "| grey |",
+        "|" + " --- |" * 12 + "\n|" + " yes |" * 4 + "\n|" + "no|" * 5,
+        "+" + "-" * 30 + "+" + "-" * 30 + "+",
+        "###### Cats\n\n***A cat***\n\n* * *\n\n" + " " * 16 + "- nested",
+        "It waits... and waits\u2026\u2026 Wow!!!! Really???",
+        "A cheque for 1,000,000,000,000 dollars, 0.33333333 of the 100000000000 owed, at 00:00:00.",
+        "Five stars \u2605\u2605\u2605\u2605\u2605 for the Mississippi couscous, hahaha.",
+        "The form says Name: " + "_" * 20,
+        "A cat." + "</s>" * 100,
+        "A cat." + "<pad>" * 100,
+    ],
+)
+def test_layout_numbers_and_padding_are_no_loops(text):
+    assert find_repetition(text) is None
+
+
+@pytest.mark.parametrize(
     ("text", "truncated"),
     [
         ("A dog sits next to the", True),
