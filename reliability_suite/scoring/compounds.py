@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from reliability_suite.scoring.words import Word, word_set
 
-_ANIMALS = word_set("bird cat dog horse sheep cow elephant bear zebra giraffe") | {"teddy bear"}
+ANIMALS = word_set("bird cat dog horse sheep cow elephant bear zebra giraffe") | {"teddy bear"}
 
 # The first word only qualifies the second, whose category is given: a "baby elephant" is no person.
 _QUALIFIERS = {
-    **dict.fromkeys(("baby", "adult", "mother", "father", "male", "female"), _ANIMALS | {"person"}),
+    **dict.fromkeys(("baby", "adult", "mother", "father", "male", "female"), ANIMALS | {"person"}),
     "passenger": word_set("airplane train bus boat car truck"),
     **dict.fromkeys(("computer", "laptop"), word_set("mouse tv keyboard")),
     **dict.fromkeys(("tv", "television"), word_set("remote")),

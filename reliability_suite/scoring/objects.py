@@ -22,11 +22,21 @@ class Mention:
 def find_objects(caption: str, vocabulary: Vocabulary | None = None) -> list[Mention]:
     """Every mention outside reasoning, in text order and with repeats. The default vocabulary is COCO's."""
     words = split_words(own_text(caption))
-    phrases = merge_compounds(words, _listed_names(words, vocabulary or Vocabulary.coco()))
-    phrases = without_negated(words, without_other_senses(words, phrases))
-    return [
-        Mention(phrase.category, words[phrase.first].start, words[phrase.stop - 1].end) for phrase in phrases
-    ]
+    return _mentions(words, without_negated(words, _phrases(words, vocabulary or Vocabulary.coco())))
+
+
+def named_objects(text: str) -> list[Mention]:
+    """The COCO objects that a text names, whether it says that they are there or not."""
+    words = split_words(text)
+    return _mentions(words, _phrases(words, Vocabulary.coco()))
+
+
+def _phrases(words: list[Word], vocabulary: Vocabulary) -> list[Phrase]:
+    return without_other_senses(words, merge_compounds(words, _listed_names(words, vocabulary)))
+
+
+def _mentions(words: list[Word], phrases: list[Phrase]) -> list[Mention]:
+    return [Mention(one.category, words[one.first].start, words[one.stop - 1].end) for one in phrases]
 
 
 def _listed_names(words: list[Word], vocabulary: Vocabulary) -> list[Phrase]:

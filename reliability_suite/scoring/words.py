@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 _LETTERS = r"[^\W_](?:[^\W_]|[\u0300-\u036f])*"
 _WORD = re.compile(rf"((?:[oO]['\u2019](?=\w))?{_LETTERS}(?:['\u2019][tT]\b)?)(['\u2019][sS]\b)?")
 _HYPHENS = frozenset("-_\u2010\u2011")
+_SENTENCE_ENDS = frozenset(".!?\n")
 _SPACES = " \t\u00a0\u2009\u202f"
 
 Link = Literal["space", "hyphen", "comma", "break"]
@@ -19,6 +20,7 @@ class Word(NamedTuple):
     end: int
     link: Link  # what stands between this word and the one before
     possessive: bool
+    opens_sentence: bool
 
     @property
     def joined(self) -> bool:
@@ -30,12 +32,21 @@ def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+PREPOSITIONS = word_set(
+    "of in on at to by for from with near next beside behind under underneath above below beneath between"
+    " among inside outside into onto over around against atop alongside along across through toward towards"
+)
+
+
 def split_words(text: str) -> list[Word]:
     words: list[Word] = []
     position = 0
     for match in _WORD.finditer(text):
-        link = _link(text[position : match.start()]) if words else "break"
-        words.append(Word(_fold(match[1]), match.start(), match.end(1), link, match[2] is not None))
+        gap = text[position : match.start()] if words else "\n"
+        opens = not _SENTENCE_ENDS.isdisjoint(gap)
+        words.append(
+            Word(_fold(match[1]), match.start(), match.end(1), _link(gap), match[2] is not None, opens)
+        )
         position = match.end()
     return words
 
@@ -57,7 +68,8 @@ def key_at(words: list[Word], index: int) -> str:
 def _fold(word: str) -> str:
     if word.isascii():
         return word.lower()
-    letters = unicodedata.normalize("NFKD", word.replace("\u2019", "'")).casefold()
+    # One at a time, since sorting a run of accents takes quadratic time.
+    letters = "".join(unicodedata.normalize("NFKD", one) for one in word.replace("\u2019", "'")).casefold()
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
