@@ -5,17 +5,21 @@ from collections.abc import Callable, Iterator
 
 from reliability_suite.scoring.markers import ANSWER_TAG, BOUNDARY, CONTROL_TOKEN, PROMPT_HEADER
 
-_SPEAKER = re.compile(r"\b(?:USER|HUMAN|AUDIENCE|ASSISTANT|User|Human|Assistant):")
+_SPEAKER = re.compile(r"\b(?:USER|HUMAN|AUDIENCE|ASSISTANT|User|Human|Assistant):|\b(?:USER|ASSISTANT)$")
 _LATEX = re.compile(r"\\(?:text\w*|math\w*|[()\[\]])")
 _PLAIN = str.maketrans(
     {"\u2019": "'", "\u2018": "'", "\u2026": ".", "\u3002": ".", "\uff0c": ",", "_": " "}
     | dict.fromkeys('*`"#$\u201c\u201d')
 )
 _SENTENCE = re.compile(r"([^.!?\n]+)([.!?\n]*)")
+_NEXT_SENTENCE = re.compile(r"[.!?] |\n")
 _INSTRUCTION = re.compile(
     r"\W*(?:please )?(?:(?:answer|respond|reply) (?:with|using|in|only|either|the (?:question|following))"
     r"|(?:choose|select|pick) (?:one|from|the|between))\b[^:]*:?"
 )
+_ANSWER_LABEL = r"(?:the )?(?:final |correct )?answer(?: ?:| is\b)"
+_LEADS_TO_NEXT_LINE = re.compile(rf":\s++(?!{_ANSWER_LABEL})")
+_BEFORE_LABEL = re.compile(r"(?<=[:,;]) (?=(?:final )?answer ?:)")
 _ANSWER_THEN_QUESTION = re.compile(r"\W*(?:yes|no), (?!or\b)")
 
 UNCERTAIN = re.compile(
@@ -25,6 +29,12 @@ UNCERTAIN = re.compile(
     r"|(?:\bnot|n't|\bcannot)(?: \w+){0,2}? (?:sure|certain|clear|obvious|enough|possible|able)\b"
     r"|\b(?:unsure|uncertain|unclear|unknown|ambiguous|whether|too (?:blurry|dark|small)"
     r"|no (?:idea|clue|comment|answer|telling|information|image|picture|photo))\b"
+)
+DELIBERATION = re.compile(
+    r"\b(?:let(?:'s| us| me)|(?:we|i)(?: need| have|'ll need) to|to (?:determine|decide|solve|answer this)"
+    r"|step[ -](?:by[ -]step|1)|one by one|(?:each|every)(?: of the)? (?:option|choice)"
+    r"|(?:options|choices)(?: are)?:|(?:first|next) (?:option|choice)|^first,)",
+    re.IGNORECASE,
 )
 CORRECTION = r"\b(?:actually|wait|i mean|correction|on second thought|on closer \w+|looking again)\b"
 
@@ -70,12 +80,18 @@ def own_text(reply: str) -> str:
 def answer_text(reply: str, *, label: str = "Answer:") -> str:
     """The model's own words, without markup. `label` takes the place of a tag that marks the answer."""
     text = CONTROL_TOKEN.sub(" ", ANSWER_TAG.sub(f" {label} ", own_turn(reply)))
-    return next((turn for turn in map(plain, _SPEAKER.split(text)) if any(sentences(turn))), "")
+    turns = [plain(turn) for turn in _SPEAKER.split(text)]
+    return next((turn for turn in turns if any(sentences(turn))), turns[0])
 
 
 def plain(text: str) -> str:
     """Without emphasis, LaTeX wrappers or doubled spaces."""
     return re.sub(r"[^\S\n]+", " ", _LATEX.sub("", text).translate(_PLAIN)).strip()
+
+
+def breaks_off(text: str) -> bool:
+    """Whether the text has a whole sentence, and then stops inside another."""
+    return (text[-1:].isalnum() or text.endswith((",", ":", "-", "("))) and bool(_NEXT_SENTENCE.search(text))
 
 
 def sentences(text: str, answered: Callable[[str], object] = lambda sentence: False) -> Iterator[str]:
@@ -84,7 +100,7 @@ def sentences(text: str, answered: Callable[[str], object] = lambda sentence: Fa
     A question after a sentence that `answered` ends the reply: the model has begun a dialogue with itself.
     """
     has_answer = False
-    for match in _SENTENCE.finditer(re.sub(r":\s+", ": ", text.lower())):
+    for match in _SENTENCE.finditer(_BEFORE_LABEL.sub("\n", _LEADS_TO_NEXT_LINE.sub(": ", text.lower()))):
         body, ending = match.groups()
         if "?" in ending and not _ANSWER_THEN_QUESTION.match(body):
             if has_answer:

@@ -24,6 +24,7 @@ _GROUP_AND_VERDICT = re.compile(
     r"|(?P<endorsed>(?:is|seems) (?:the )?(?:correct|right|best|answer|most likely)\b|fits best|best \w+))?"
 )
 _DECLARED = re.compile(
+    r"(?<!first )(?<!next )"
     r"(?:\b(?:answer|choice|option|match|description|gender)(?: \w+){0,4}? (?:is|be)\b|\b(?:answer|gender) ?:"
     rf"|\banswer\b|\b(?:choose|pick|select|go with|say|therefore|thus|hence|so)\b|{CORRECTION})"
     rf",?(?: it's| it is)?{_FILLER}(?P<group>{_GROUP})(?! (?:is|has|describes|mentions|says|would)\b)"
@@ -44,10 +45,18 @@ def without_marks(text: str) -> str:
 
 def selected(marked: str) -> int | None:
     """The index of the one alternative that the marked text settles on."""
-    statements = [_committed_part(sentence) for sentence in sentences(marked, answered=_ANY_MARK.search)]
-    statements = [sentence for sentence in statements if _ANY_MARK.search(sentence)]
+    statements = _statements(marked)
     marks = _declared(statements) or _opening(statements) or _marks("".join(statements))
     return ord(marks.pop()) - _FIRST_MARK if len(marks) == 1 else None
+
+
+def is_declared(marked: str) -> bool:
+    return bool(_declared(_statements(marked)))
+
+
+def _statements(marked: str) -> list[str]:
+    statements = map(_committed_part, sentences(marked, answered=_ANY_MARK.search))
+    return [sentence for sentence in statements if _ANY_MARK.search(sentence)]
 
 
 def _marks(text: str) -> set[str]:

@@ -126,3 +126,67 @@ def test_the_letter_i_is_told_from_the_pronoun():
 def test_more_options_than_letters_is_an_error():
     with pytest.raises(DataError, match="27 options"):
         parse_choice("A", [str(number) for number in range(27)])
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "expected"),
+    [
+        ("A) symmetric", ["symmetric", "asymmetric"], "A"),
+        ("**A.** Round", ["Round", "Around"], "A"),
+        ("B: one", ["bone", "one"], "B"),
+        ("The answer is (C) lock.", ["clock", "key", "lock"], "C"),
+        ("b. -7", ["7", "-7"], "B"),
+        ("-7", ["7", "-7"], "B"),
+        ("A. -7", ["7", "-7"], None),
+        ("D. 1.5", ["15", "1", "5", "1.5"], "D"),
+        ("B - 3:1", ["31", "3:1"], "B"),
+        ("A. x > 2", ["x > 2", "x < 2"], "A"),
+        ("Answer: B. A", ["B", "A"], "B"),
+        ("A. D", ["D", "C", "B", "A"], "A"),
+        ("C. Both A and B", ["red", "blue", "Both A and B"], "C"),
+        ("B. Vitamin A", ["Vitamin C", "Vitamin A"], "B"),
+        ("A. Bb", ["Bb", "bb"], "A"),
+        ("C. tin", ["tin", "lead", "tin"], "C"),
+        ("A. red wine", ["red", "red wine"], None),
+        ("A. tin\nB. lead", ["tin", "lead"], None),
+        ("(A) Is it heavier?", ["Is it heavier?", "Is it older?"], "A"),
+        ("I pick B. Is it older? That one can be tested.", ["Is it heavier?", "Is it older?"], "B"),
+        ("The best one is: Is it older?", ["Is it heavier?", "Is it older?"], "B"),
+        ("Could it be B?", ["Is it heavier?", "Is it older?"], None),
+    ],
+)
+def test_a_letter_is_not_lost_to_its_options_text(reply, options, expected):
+    assert parse_choice(reply, options) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("B is too small.\n\nFinal answer: $\\boxed{\\mathrm{C}}$", "C"),
+        ("Compare A with D.\nAnswer: \\[ B \\]", "B"),
+        ("It might be a young one:\n**Answer:** D", "D"),
+        ("Look again if unsure:\n\nThe answer is A", "A"),
+        ("It could be either, Answer: B", "B"),
+        ("Let me look at the bark.\nC", "C"),
+        ("Let me look at the bark. It is a birch.", "C"),
+        ("Let us compare them. A is too tall. So the answer is B, as the", "B"),
+        ("The bark is white. The tree is a birch, which grows in", "C"),
+        ("C. The bark is white and the", "C"),
+        ("Birch. The bark is", "C"),
+        ("The bark is white.\n\nC. bir", "C"),
+        ("C. Oak leaves would have lobes.", "C"),
+        ("The bark is white. To compare:\n\nA. oa", None),
+        ("Let's check each option.\n1. Oak: it has lobed leaves, and", None),
+        ("Let's check each option.\n1. Oak: it has lobed leaves.", None),
+        ("Options:\nA. oak", None),
+        ("The first option is A. It has lobed", None),
+        ("We need to find the tree. Option A is an oak, whose", None),
+        ("- Oak: lobed leaves, unlike these.\n- Pi", None),
+        ("The bark is pale.\n- Oak: dark bark.\n- Pi", None),
+        ("Call the taller tree D. Its shadow is then twice the", None),
+        ("Point B marks the crown.", None),
+        ("Step 1: the leaves rule in pine and", None),
+    ],
+)
+def test_reasoning_counts_only_once_it_reaches_an_answer(reply, expected):
+    assert parse_choice(reply, ["oak", "pine", "birch", "willow"]) == expected
