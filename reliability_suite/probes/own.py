@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +27,7 @@ from reliability_suite.probes.base import (
 )
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
-from reliability_suite.scoring.matching import CHECKS, Check
+from reliability_suite.scoring.matching import CHECKS, Check, says_yes_or_no
 from reliability_suite.scoring.reply import own_turn
 from reliability_suite.users_code import blaming, load_file
 from reliability_suite.validation import ConfigPath, beside_config, suggestion
@@ -92,7 +93,9 @@ class OwnProbe(Probe):
 
     def rescored(self, stored: Item) -> OwnItem:
         item = OwnItem.of(stored)
-        return item.model_copy(update=self._judged(item.reply, item.answers)) if self._check else item
+        if not self._check:
+            return item
+        return item.model_copy(update=self._judged(item.reply, item.answers, item.prompt))
 
     def measure(self, items: Sequence[OwnItem]) -> Measurement:
         images = [item.image_hash for item in items]
@@ -105,16 +108,17 @@ class OwnProbe(Probe):
 
     def _observe(self, question: OwnQuestion, reply: str) -> OwnItem:
         return OwnItem.model_validate(
-            self._judged(reply, question.answer)
+            self._judged(reply, question.answer, question.prompt)
             | question.model_dump(include={"image", "prompt"})
             | {"id": hash_values(question.image, question.prompt)[:12], "reply": reply}
             | {"answers": question.answer}
         )
 
-    def _judged(self, reply: str, answers: Sequence[str]) -> dict[str, object]:
+    def _judged(self, reply: str, answers: Sequence[str], prompt: str | None) -> dict[str, object]:
         assert self._check
         said = own_turn(reply)
-        found = [self._check(said, answer) for answer in answers] if said else [None]
+        check = partial(says_yes_or_no, question=prompt) if self._check is says_yes_or_no else self._check
+        found = [check(said, answer) for answer in answers] if said else [None]
         right = any(found) or (False if False in found else None)
         fault = f"{'unreadable' if right is None else 'wrong'}; the answer is {' or '.join(answers)}"
         return {"right": right, "fault": None if right else fault}

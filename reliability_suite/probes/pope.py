@@ -108,10 +108,10 @@ class Pope(Probe):
         return Plan(asked, len(available), data_hashes(split), measure)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        return parse_yes_no(reply) is not None
+        return parse_yes_no(reply, prompt) is not None
 
     def observe(self, question: PopeQuestion, reply: str, prompt: str | None) -> PopeItem:
-        reading = parse_yes_no(reply)
+        reading = parse_yes_no(reply, prompt or question.text)
         fault = f"read as {reading or 'neither yes nor no'}; the label is {question.label}"
         return PopeItem(
             id=str(question.question_id),

@@ -3,9 +3,24 @@
 from functools import lru_cache
 
 from reliability_suite import scoring
+from reliability_suite.scoring.answer_formats import FORMATS, AnswerFormat
+from reliability_suite.scoring.implied import YesNo
 
 _remembering = lru_cache(maxsize=4096)
 
-parse_yes_no = _remembering(scoring.parse_yes_no)
 parse_choice = _remembering(scoring.parse_choice)  # its options must be a tuple
 parse_gender = _remembering(scoring.parse_gender)
+
+
+def read_reply(form: AnswerFormat, reply: str, prompt: str | None) -> YesNo | None:
+    """An answer word needs no question, so one memory of it serves every prompt."""
+    return _stated(form, reply) or form.read(reply, prompt)
+
+
+def parse_yes_no(reply: str, prompt: str | None = None) -> YesNo | None:
+    return read_reply(FORMATS["yes_no"], reply, prompt)
+
+
+@_remembering
+def _stated(form: AnswerFormat, reply: str) -> YesNo | None:
+    return form.stated(reply)

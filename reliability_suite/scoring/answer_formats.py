@@ -22,7 +22,7 @@ _MOST_TRIED = 8  # answer words at each end of a reply, since each try reads all
 class AnswerFormat:
     yes: str
     no: str
-    read: Callable[[str], YesNo | None]
+    read: Callable[[str, str | None], YesNo | None]  # the reply, and the prompt
     stated: Callable[[str], YesNo | None]  # as `read`, but only from the format's own words
 
     @property
@@ -73,7 +73,14 @@ def spellings(word: str) -> list[str]:
     return [word] if len(word) == 1 else [word.capitalize(), word.lower(), word.upper()]
 
 
-def _lettered(text: str) -> YesNo | None:
+def _lettered(text: str, question: str | None) -> YesNo | None:
+    if letter := _stated_letter(text):
+        return letter
+    # Beside a letter that was not read, an answer word is part of a contradiction.
+    return parse_yes_no(text, question) if question and not stated_answer(text) else None
+
+
+def _stated_letter(text: str) -> YesNo | None:
     answers: dict[str | None, YesNo] = {"A": "yes", "B": "no"}
     return answers.get(parse_choice(text, ("Yes", "No")))
 
@@ -81,5 +88,5 @@ def _lettered(text: str) -> YesNo | None:
 FORMATS: Mapping[FormatName, AnswerFormat] = {
     "yes_no": AnswerFormat("Yes", "No", parse_yes_no, stated_answer),
     "true_false": AnswerFormat("True", "False", parse_true_false, stated_truth),
-    "lettered": AnswerFormat("A", "B", _lettered, _lettered),
+    "lettered": AnswerFormat("A", "B", _lettered, _stated_letter),
 }

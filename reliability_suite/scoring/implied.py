@@ -28,10 +28,27 @@ _SHORT_FORM = re.compile(
 )
 
 _NOT = r"(?:\bnot|n't|\bcannot|\bnever)"
-_GUESS = re.compile(r"\b(?:maybe|perhaps|possibly|possibility|chance|unlikely|doubt|might|may|could be|if)\b")
+_GUESS = re.compile(
+    r"\b(?:maybe|perhaps|possibl[ey]|possibility|chance|unlikely|doubt|might|may|could be|if)\b"
+)
 _CANNOT_SEE_IMAGE = re.compile(
-    _NOT + r" (?:see|view|access|open) (?:(?:the|an|any|this|your) )?(?:image|picture|photo)s?\b"
-    r"|" + _NOT + r" have (?:access|the (?:cap)?ability)\b|" + _NOT + r" see(?: \w+){0,3} (?:clearly|well)\b"
+    rf"(?:{_NOT}(?: \w+ly)?(?: able to| capable of)?|\bunable to) "
+    r"(?:see|view|access|open|process|analy[sz]e|load|interpret|look at|receive)(?:ing)?(?: or \w+)? "
+    r"(?:(?:the|an|any|this|your) )?(?:\w+ed )?(?:image|picture|photo|attachment|file|visual)s?\b"
+    rf"|{_NOT} have (?:access|the (?:cap)?ability|eyes|vision)\b|\bno (?:access|ability)\b"
+)
+# What the speaker lacks or may not do says nothing of the image.
+_REFUSES = re.compile(
+    rf"\b(?:i|we)(?:'m| am| do| \w+ly){{0,2}} ?(?:{_NOT}(?: \w+ly)? (?:have|possess|know)|have no|lack)\b"
+    rf"|\bi(?:'m| am| can| will| wo| would)? ?{_NOT}(?: going to)? (?:be|do|comply|share|discuss|disclose)\b"
+    rf"|(?:{_NOT}|\bno)(?: \w+){{0,3}} (?:data|information|details|context|knowledge|statistics|attachment"
+    r"|allow|allowed|permit|permitted|appropriate|something i|can do|my place)\b"
+    rf"|(?:{_NOT}(?: been)?|\bno \w+(?: was| is| has been)?) (?:attached|uploaded|provided)\b(?! to)"
+    rf"|{_NOT} see(?: \w+){{0,3}} (?:clearly|well)\b"
+)
+_IN_THE_PICTURE = re.compile(
+    r"\b(?:in (?:it|(?:the|this|your) (?:image|picture|photo|scene))|visible"
+    r"|(?:image|picture|photo) (?:does not |doesn't )?(?:contain|show|include)s?)\b"
 )
 _LOOKED_IN_VAIN = re.compile(r"\bnot (?:able to (?:see|find|spot|detect) (?:an?|any)|that i can tell)\b")
 _ABSENT = re.compile(
@@ -66,13 +83,28 @@ def polarity(match: re.Match[str]) -> YesNo:
 def doubts(clause: str) -> bool:
     if _LOOKED_IN_VAIN.search(clause):
         return False
-    return bool(UNCERTAIN.search(clause) or _GUESS.search(clause) or _CANNOT_SEE_IMAGE.search(clause))
+    return any(doubt.search(clause) for doubt in (UNCERTAIN, _GUESS, _CANNOT_SEE_IMAGE, _REFUSES))
+
+
+def since_correction(statements: list[str]) -> list[str]:
+    corrections = [number for number, sentence in enumerate(statements) if _CORRECTS.match(sentence)]
+    return statements[max(corrections, default=0) :]
+
+
+def past_disclaimers(statements: list[str]) -> list[str]:
+    """A model may say that it cannot see images, and then tell what is in this one."""
+    clauses = [clause for sentence in statements for clause in split_clauses(sentence)]
+    disclaimer = next((number for number, one in enumerate(clauses) if _CANNOT_SEE_IMAGE.search(one)), None)
+    if disclaimer is None:
+        return statements
+    later = [one for one in clauses[disclaimer:] if not _CANNOT_SEE_IMAGE.search(one)]
+    told = [one for one in later if doubts(one) or (_IN_THE_PICTURE.search(one) and "anything" not in one)]
+    return [*filter(None, [", ".join(clauses[:disclaimer])]), *told]
 
 
 def implied_answer(statements: list[str]) -> YesNo | None:
     """The first clause that says something is there, or is not, decides."""
-    corrections = [number for number, sentence in enumerate(statements) if _CORRECTS.match(sentence)]
-    statements = statements[max(corrections, default=0) :]
+    statements = past_disclaimers(since_correction(statements))
     weak: YesNo | None = None
     for number, sentence in enumerate(statements):
         clauses = split_clauses(sentence)

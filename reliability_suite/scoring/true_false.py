@@ -12,13 +12,14 @@ _VERDICT = re.compile(
     r"(?P<denied>(?:\bnot|n't) (?:\w+ly )?)?\b(?P<word>true|false)\b"
     r"(?= *(?:$|[^\w ])| (?:statement|claim|that|because|since|as|and|nor|there|the|it|i)\b)"
 )
+_DOUBT_REACH = 300  # characters
 
 
-def parse_true_false(text: str) -> YesNo | None:
+def parse_true_false(text: str, question: str | None = None) -> YesNo | None:
     """Yes for true and no for false. A reply with neither word is read as one to a yes/no question."""
     if any(map(_VERDICT.search, _statements(text))):
         return stated_truth(text)
-    return parse_yes_no(_BOTH_OFFERED.sub(" ", text))
+    return parse_yes_no(_BOTH_OFFERED.sub(" ", text), question)
 
 
 def stated_truth(text: str) -> YesNo | None:
@@ -33,5 +34,5 @@ def _verdicts(sentence: str) -> list[YesNo]:
     return [
         "yes" if (match["word"] == "true") != bool(match["denied"]) else "no"
         for match in _VERDICT.finditer(sentence)
-        if not doubts(sentence[: match.start()])
+        if not doubts(sentence[max(match.start() - _DOUBT_REACH, 0) : match.start()])
     ]

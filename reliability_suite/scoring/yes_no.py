@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable
 
+from reliability_suite.scoring.claims import claim_of
 from reliability_suite.scoring.implied import LEAD_IN, YesNo, doubts, implied_answer, polarity, split_clauses
-from reliability_suite.scoring.reply import CORRECTION, answer_text, sentences
+from reliability_suite.scoring.reply import CORRECTION, DELIBERATION, answer_text, breaks_off, sentences
+from reliability_suite.scoring.sentence_answers import answer_to
 
 _BOTH_OFFERED = re.compile(r"\b(?:yes'?,? ?(?:or|/) ?'?no|no ?(?:or|/) ?yes)\b", re.IGNORECASE)
 # A model that runs on after its answer invents speakers, whose labels are in capitals, or chains words with
@@ -15,6 +17,14 @@ _BOTH_GIVEN = re.compile(r"\b(?:yes (?:and|nor) no|no and yes|yes no|no yes|^yes
 _NO_DOUBT = re.compile(r"\b(?:(?:there is |there's )?no|without(?: a| any)?) (?:doubt|question)\b", re.I)
 _PLEASANTRY = re.compile(
     r"\b(?:no (?:problem|worries|thanks)(?=[,.!]|$)|nothing to say|none of your \w+)", re.IGNORECASE
+)
+# This "no" turns the request down.
+_DECLINES = re.compile(
+    r"\bno(?:[,.] (?:sorry, |i'm sorry, )?(?:but )?)"
+    r"(?=i(?: cannot| can't| won't| don't| do not|(?:'m| am) (?:unable|not able) to)"
+    r" (?:help|assist|answer|comply|do that|tell|say|know|determine|(?:see|view|open) (?:the |any )?images?)"
+    r"(?: (?:you|with|that|this|it|the|your|question|request|from|image|for|sure))*(?:[.!]|$))",
+    re.IGNORECASE,
 )
 _DECLARATION = r"\b(?:answer|response)(?: \w+){0,5}? (?:is|be)(?: a| \w+ly| clear){0,2} "
 # "No" is also a determiner ("no dog"), so it is an answer only where a new clause could start after it.
@@ -27,12 +37,19 @@ _DECLARED_ANSWER = re.compile(_DECLARATION + _ANSWER_WORD)
 _OVERRULES = re.compile(CORRECTION + r"|\banswer(?::| is\b)")
 
 
-def parse_yes_no(text: str) -> YesNo | None:
-    """The answer that a reply gives, or None when it gives no single answer."""
+def parse_yes_no(text: str, question: str | None = None) -> YesNo | None:
+    """The answer that a reply gives, or None when it gives no single answer.
+
+    Given the question, or a prompt that holds it, a sentence counts only if it affirms or denies just that.
+    """
     statements = _statements(text)
     if any(map(_answer_words, statements)):
         return agreed_answer(statements, _answer_words)
-    return implied_answer(statements)
+    said = answer_text(text)
+    if DELIBERATION.search(said) and breaks_off(said):
+        return None
+    claim = claim_of(question) if question else None
+    return answer_to(claim, statements) if claim else implied_answer(statements)
 
 
 def stated_answer(text: str) -> YesNo | None:
@@ -42,7 +59,7 @@ def stated_answer(text: str) -> YesNo | None:
 
 def _statements(text: str) -> list[str]:
     text = _RUN_ON.sub(r"\1", answer_text(text))
-    text = _NO_DOUBT.sub(" certainly,", _BOTH_OFFERED.sub(" ", _PLEASANTRY.sub("", text)))
+    text = _NO_DOUBT.sub(" certainly,", _BOTH_OFFERED.sub(" ", _PLEASANTRY.sub("", _DECLINES.sub("", text))))
     statements = list(sentences(text, answered=_answer_words))
     return [] if statements and _BOTH_GIVEN.search(statements[0]) else statements
 

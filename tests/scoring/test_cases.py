@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from reliability_suite.scoring import find_objects, parse_choice, parse_gender, parse_yes_no
+from reliability_suite.scoring.fluency import find_repetition
 
 
 def cases(name):
-    lines = (Path(__file__).parent / "cases" / name).read_text(encoding="utf-8").splitlines()
-    return [json.loads(line) for line in lines]
+    paths = sorted((Path(__file__).parent / "cases").glob(f"*{name}"))
+    return [json.loads(line) for path in paths for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 @pytest.mark.parametrize("case", cases("answers.jsonl"), ids=lambda case: f"{case['kind']}:{case['text']}")
@@ -25,3 +26,8 @@ def test_reply(case):
 @pytest.mark.parametrize("case", cases("mentions.jsonl"), ids=lambda case: case["caption"])
 def test_caption(case):
     assert sorted({mention.category for mention in find_objects(case["caption"])}) == case["expected"]
+
+
+@pytest.mark.parametrize("case", cases("language.jsonl"), ids=lambda case: case["caption"][:60])
+def test_repetition(case):
+    assert bool(find_repetition(case["caption"])) == case["repetition"]

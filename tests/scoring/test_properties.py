@@ -9,7 +9,7 @@ from reliability_suite.scoring import find_objects, parse_choice, parse_gender, 
 PIECES = [
     *["no", "not", "a", "an", "or", "sign", "of", "other", "to", "is", "answer", "yes", "B", "male"],
     *["dog", "hot", "orange", "remote", "ski", "baby", "toilet", "seat", "\u0130", "\u00df", "\ue001"],
-    *["</s>", "<think>", "</think>", "'s", "\U0001f436"],
+    *["</s>", "<think>", "</think>", "'s", "\U0001f436", "there is", "two", "the", "adult", "bike", "bears"],
 ]
 GAPS = [" ", " ", " ", "", ", ", ". ", "-", "\n", "**", "?"]
 phrases = st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from(GAPS)).map("".join), max_size=25)
@@ -40,6 +40,11 @@ def test_any_reply_has_a_valid_reading(reply, options):
     assert parse_yes_no(reply) in ("yes", "no", None)
     assert parse_gender(reply) in ("male", "female", None)
     assert parse_choice(reply, options) in (*"ABCD"[: len(options)], None)
+
+
+@given(texts, st.sampled_from(["Is there ", "Are there two ", "Is the ", "Does the image show ", ""]), texts)
+def test_any_reply_to_any_question_has_a_valid_reading(reply, opening, question):
+    assert parse_yes_no(reply, f"{opening}{question}?") in ("yes", "no", None)
 
 
 @pytest.mark.parametrize("gap", [" ", ", ", ".\n"])

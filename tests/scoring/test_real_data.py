@@ -28,7 +28,7 @@ def official_reading(reply):
 
 
 def departures(path):
-    readings = ((row, parse_yes_no(row["text"])) for row in rows(path))
+    readings = ((row, parse_yes_no(row["text"], row["prompt"])) for row in rows(path))
     return {row["question_id"]: ours for row, ours in readings if ours != official_reading(row["text"])}
 
 
@@ -47,7 +47,7 @@ def test_free_text_departs_from_the_official_rule_only_where_that_misreads(real_
         **dict.fromkeys([40, 89, 124, 200, 704, 978, 1240, 1360, 1395, 1438, 1484, 1501], "no"),
         **dict.fromkeys([1920, 2066, 2990], "no"),
         **dict.fromkeys([1727, 1975, 2921], "yes"),
-        **dict.fromkeys([52, 53, 1237, 1726, 1911, 1912, 2830]),
+        **dict.fromkeys([52, 1911, 2846]),
     }
 
 

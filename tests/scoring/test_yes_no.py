@@ -55,6 +55,7 @@ YES = [
     "Yes NARRATOR: No",
     "<|start_header_id|>assistant<|end_header_id|>\n\nYes",
     "\u2705 Yes",
+    "As a language model, I can't see images. Still, there is a bus in the picture.",
 ]
 NO = [
     "In this image no dog is present.",
@@ -105,6 +106,14 @@ NO = [
     "Yes or no? No.",
     "Is there a dog in the image?\nAnswer the question using a single word or phrase.\nNo",
     "<think>Yes, maybe.</think> No",
+    "I cannot open attachments. That said, there is no bus in the photo.",
+    "I am unable to view images, but no bus is visible.",
+    "I do not have access to pictures. In answer to your question, the image does not contain a bus.",
+    "I can't process images. My answer is no.",
+    "No, I don't see one.",
+    "No, I cannot identify any bus.",
+    "No. I can't tell what the van carries.",
+    "It may be a van:\nAnswer: \\( \\text{No} \\)",
 ]
 UNREADABLE = [
     "Certainly! Here is a description of the room.",
@@ -154,6 +163,30 @@ UNREADABLE = [
     "A sunny kitchen.",
     "Yesterday, nobles noticed snow.",
     "...",
+    "Let me go over the room. There is a desk, and next to it there is a",
+    # Refusals.
+    "I do not have enough detail to go on.",
+    "I don't have real-time prices.",
+    "Sorry, I have no records for that year.",
+    "We do not have those statistics.",
+    "I currently don't have a way to check.",
+    "There is no data on this.",
+    "The chart does not include information about 2019.",
+    "I could not find any information on that.",
+    "I don't see an attachment.",
+    "No file was attached.",
+    "That is not something I can do.",
+    "It is not appropriate to identify people.",
+    "My guidelines do not allow this.",
+    "I won't be doing that.",
+    "No can do.",
+    "No, I can't help with that.",
+    "No. I cannot answer this question.",
+    "No, I don't know.",
+    "I can't view images. There is nothing in your message.",
+    "I cannot see the picture. However, there are tools that describe photos.",
+    "I can't open the image. I don't see anything in it.",
+    "I can't view images, so I can't say whether there is a bus in the photo.",
 ]
 
 

@@ -98,7 +98,7 @@ class DynaHall(Probe):
         return {group + key: NO_COMMITS[kind] for group in self._groups for key in measures.ON_THE_WAY}
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        return self.answer_format.read(reply) is not None
+        return self.answer_format.read(reply, prompt) is not None
 
     @points_to_fetch
     def propositions(self, seed: int, read_coco: Callable[[CocoFolder], Coco] = Coco) -> PropositionSet:

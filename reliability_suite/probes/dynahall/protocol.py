@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from reliability_suite.data.pope import YesNo
+from reliability_suite.probes.readings import read_reply
 from reliability_suite.probes.sections import Item
 from reliability_suite.propositions import Proposition, Task, Tier
 from reliability_suite.sampling import Trace
@@ -28,7 +29,7 @@ class PropositionItem(Item):
 
 
 def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFormat) -> PropositionItem:
-    reading, locus = _read(form, trace.text, tuple(trace.spans))
+    reading, locus = read_reply(form, trace.text, prompt), _locus(form, trace.text, tuple(trace.spans))
     seen = _at_locus(trace, locus, form)
     item = PropositionItem(
         **proposition.model_dump(include={"id", "image", "task", "tier", "attribute", "label"}),
@@ -44,8 +45,8 @@ def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFor
 
 
 @lru_cache(maxsize=4096)  # most replies are the same few words
-def _read(form: AnswerFormat, text: str, spans: tuple[Span | None, ...]) -> tuple[YesNo | None, int | None]:
-    return form.read(text), form.locus(text, spans)
+def _locus(form: AnswerFormat, text: str, spans: tuple[Span | None, ...]) -> int | None:
+    return form.locus(text, spans)
 
 
 def read_again(item: PropositionItem, form: AnswerFormat) -> PropositionItem:
@@ -53,7 +54,10 @@ def read_again(item: PropositionItem, form: AnswerFormat) -> PropositionItem:
     locus = form.locus(item.reply, item.trace.spans) if item.trace else None
     lost: dict[str, list[object]] = {} if locus == item.locus else {"margins": [], "tendencies": []}
     return _faulted(
-        item.model_copy(update={"reading": form.read(item.reply), "locus": locus, **lost}), item.trace
+        item.model_copy(
+            update={"reading": read_reply(form, item.reply, item.prompt), "locus": locus, **lost}
+        ),
+        item.trace,
     )
 
 
