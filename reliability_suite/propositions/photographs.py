@@ -10,7 +10,8 @@ from reliability_suite.propositions.categories import LOOSELY_DRAWN, UNCOUNTABLE
 from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import spoken
 from reliability_suite.propositions.quantities import Quantity, quantity
-from reliability_suite.scoring import Mention, Vocabulary, find_objects
+from reliability_suite.scoring import Mention, Vocabulary
+from reliability_suite.scoring.objects import annotated_objects
 
 
 class Photograph:
@@ -27,7 +28,7 @@ class Photograph:
         """By category, then by caption."""
         mentions: dict[str, dict[str, list[Mention]]] = {}
         for caption in set(self._coco.captions_of(self._id)):
-            for mention in find_objects(caption, self._vocabulary):
+            for mention in annotated_objects(caption, self._vocabulary):
                 mentions.setdefault(mention.category, {}).setdefault(caption, []).append(mention)
         return mentions
 

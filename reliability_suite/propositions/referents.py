@@ -7,7 +7,7 @@ from typing import Any
 
 from reliability_suite.data.scene_graphs import SceneGraph, Thing
 from reliability_suite.propositions.english import names_several, stem
-from reliability_suite.scoring import find_objects
+from reliability_suite.scoring.objects import annotated_objects
 from reliability_suite.scoring.words import word_keys, word_set
 
 # Visual Genome's names are free text, and some are sentences.
@@ -45,7 +45,7 @@ def described(thing: Thing) -> dict[str, Any]:
 @cache
 def _kinds(name: str) -> frozenset[str]:
     """Its last noun and its COCO category: a "parking sign" clashes with "signs", a "sofa" with a "couch"."""
-    categories = [mention.category for mention in find_objects(name) if mention.end == len(name)]
+    categories = [mention.category for mention in annotated_objects(name) if mention.end == len(name)]
     return frozenset([*map(stem, word_keys(name)[-1:]), *categories])
 
 

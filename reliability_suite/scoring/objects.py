@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from reliability_suite.scoring.compounds import Phrase, merge_compounds
+from reliability_suite.scoring.finer_senses import in_their_listed_sense
 from reliability_suite.scoring.negation import without_negated
 from reliability_suite.scoring.reply import own_text
 from reliability_suite.scoring.senses import without_other_senses
@@ -31,8 +32,15 @@ def named_objects(text: str) -> list[Mention]:
     return _mentions(words, _phrases(words, Vocabulary.coco()))
 
 
+def annotated_objects(text: str, vocabulary: Vocabulary | None = None) -> list[Mention]:
+    """Those in a dataset's own caption or name, by rules that stay as they are between versions."""
+    words = split_words(text)
+    phrases = merge_compounds(words, _listed_names(words, vocabulary or Vocabulary.coco()))
+    return _mentions(words, without_negated(words, without_other_senses(words, phrases)))
+
+
 def _phrases(words: list[Word], vocabulary: Vocabulary) -> list[Phrase]:
-    return without_other_senses(words, merge_compounds(words, _listed_names(words, vocabulary)))
+    return in_their_listed_sense(words, merge_compounds(words, _listed_names(words, vocabulary)))
 
 
 def _mentions(words: list[Word], phrases: list[Phrase]) -> list[Mention]:

@@ -1,18 +1,19 @@
-"""Listed words used in another sense. Each rule asks for evidence in the neighbouring words."""
+"""Listed words used in another sense. Each rule asks for evidence in the neighbouring words.
 
-from itertools import takewhile
+DynaHall's set is built with these rules, so a change here gives other propositions, which no stored baseline
+would compare with. New rules go in finer_senses.py.
+"""
 
 from reliability_suite.scoring.compounds import Phrase
-from reliability_suite.scoring.owners import animals_by_age, seats_of_other_things
 from reliability_suite.scoring.words import Word, key_at, key_before, word_set
 
 COLOURS = word_set("red orange yellow green blue purple pink brown black white gray grey silver gold teal")
-_DETERMINERS = word_set("a an the his her their its my your our")
-_BE = word_set("is are was were be being")
+DETERMINERS = word_set("a an the his her their its my your our")
+BE = word_set("is are was were be being")
 # What can follow a noun. Any other word after "orange" or "ski" is taken to be the thing it describes.
-_AFTER_NOUN = (
-    _DETERMINERS
-    | _BE
+AFTER_NOUN = (
+    DETERMINERS
+    | BE
     | word_set(
         "and or but nor as that which while with without in on at of to for from by near next beside behind"
         " under underneath above below between among inside into onto over around against atop alongside"
@@ -26,7 +27,7 @@ _NOUNS_IN_ING = word_set("awning building ceiling coating covering frosting pain
 _FRUIT_PARTS = word_set(
     "slice slices wedge wedges half halves segment segments piece pieces peel peels fruit"
 )
-_BEFORE_COLOUR = _BE | word_set(
+_BEFORE_COLOUR = BE | word_set(
     "turns glows bright dark light pale deep neon vibrant painted colored coloured in wearing"
 )
 _PLACES = word_set(
@@ -34,7 +35,6 @@ _PLACES = word_set(
     " road field forest mountain mountains wilderness landscape countryside desert part corner cabin farm"
     " valley environment trail rural work worker"
 )
-_BEFORE_ADJECTIVE = word_set("very more most seems looks")
 _LIKENESS = word_set(
     "like shaped themed sized colored coloured style print patterned free less friendly made"
 )
@@ -43,7 +43,7 @@ _ALSO_VERBS = word_set(
 )
 _BEFORE_VERB = word_set("he she they we who can will would could may might must")
 _SUBJECTS = word_set("man woman person boy girl child skier people men women children boat")
-_AFTER_VERB = _DETERMINERS | word_set("down downhill through across past into")
+_AFTER_VERB = DETERMINERS | word_set("down downhill through across past into")
 # Things named after an object that need not be there.
 _NAMED_AFTER = {
     "train": word_set("track tracks station stations platform"),
@@ -53,45 +53,22 @@ _NAMED_AFTER = {
     "baby": word_set("animal animals cub cubs"),
     "adult": word_set("animal animals"),
     "jet": word_set("ski skis"),
-    "table": word_set("tennis"),
-    "tie": word_set("dye dyed"),
 }
-# Things that only share an object's name, known by the word before, or by the word after "of".
-_KINDS = {
-    "bed": word_set("dump truck pickup cargo flat trailer flower garden river creek stream lake sea"),
-    "tie": word_set("hair zip cable twist railroad railway"),
-    "ski": word_set("jet"),
-}
-_MADE_OF = {
-    "bed": word_set("rice lettuce greens spinach noodles pasta salad flowers roses truck pickup"),
-    "bow": word_set("boat ship"),
-    "pitcher": word_set("water milk juice beer lemonade tea"),
-}
-_REMOTE_CONTROL = word_set("control controls controller controllers")
-_OBJECT_OPENERS = word_set(
-    "a an the its his her their no two four six eight text inscriptions markings resemblance"
-)
-_MEASURES = word_set("size few little short distance")
-# Before one of these a word in -s is a plural, whatever follows.
-_BEFORE_PLURAL = COLOURS | word_set(
-    "two three four five six several many some both few these those other polar grizzly panda teddy stuffed"
-    " young baby large small big little wild"
-)
 
 
 def without_other_senses(words: list[Word], phrases: list[Phrase]) -> list[Phrase]:
-    borrowed = seats_of_other_things(words, phrases) | animals_by_age(words, phrases)
+    has_toilet = any(phrase.category == "toilet" for phrase in phrases)
     return [
         phrase
         for phrase in phrases
         if not _is_likeness(words, phrase)
-        and not (
-            phrase.stop - phrase.first == 1 and (phrase in borrowed or _has_other_sense(words, phrase.first))
-        )
+        and not (phrase.stop - phrase.first == 1 and _has_other_sense(words, phrase.first, has_toilet))
     ]
 
 
-def _has_other_sense(words: list[Word], index: int) -> bool:
+def _has_other_sense(words: list[Word], index: int, has_toilet: bool) -> bool:
+    if has_toilet and words[index].key in ("seat", "seats"):
+        return True
     return any(rule(words, index) for rule in (_is_colour, _is_distant, _is_verb, _names_something_else))
 
 
@@ -105,7 +82,7 @@ def _is_likeness(words: list[Word], phrase: Phrase) -> bool:
 
 def _describes_next_word(words: list[Word], index: int) -> bool:
     following = key_at(words, index + 1)
-    if not following or following in _AFTER_NOUN or words[index].possessive:
+    if not following or following in AFTER_NOUN or words[index].possessive:
         return False
     if key_before(words, index) not in ("a", "an", "one"):
         return True
@@ -114,7 +91,7 @@ def _describes_next_word(words: list[Word], index: int) -> bool:
         return following.endswith(("ss", "us", "is", "sports", "scissors"))
     # A participle that no noun follows: "an orange perched on", but "an orange striped cat".
     participle = len(following) > 5 and following.endswith(("ed", "ing")) and following not in _NOUNS_IN_ING
-    return not (participle and key_at(words, index + 2) in _AFTER_NOUN - {"and", "or"})
+    return not (participle and key_at(words, index + 2) in AFTER_NOUN - {"and", "or"})
 
 
 def _is_colour(words: list[Word], index: int) -> bool:
@@ -144,25 +121,25 @@ def _colour_beside(words: list[Word], index: int, step: int) -> bool:
 def _is_distant(words: list[Word], index: int) -> bool:
     if words[index].key != "remote":
         return False
+    linked = key_before(words, index) in BE | {"very", "more", "most", "seems", "looks"}
+    return linked or names_a_place(words, index)
+
+
+def names_a_place(words: list[Word], index: int) -> bool:
+    """Whether the words after "remote" show that it is an adjective."""
     following = key_at(words, index + 1)
-    if following in _REMOTE_CONTROL:
-        return False
-    before = key_before(words, index)
-    linked = before in _BE and key_before(words, index - 1) != "there"
-    if linked or following in _PLACES or following == "controlled" or before in _BEFORE_ADJECTIVE:
+    if following in _PLACES | {"controlled"}:
         return True
     # One more adjective may come first: "a remote snowy field", "a remote, quiet beach".
-    described = index + 2 < len(words) and words[index + 1].link != "break" and following not in _AFTER_NOUN
-    return described and key_at(words, index + 2) in _PLACES
+    described = index + 2 < len(words) and words[index + 1].link != "break" and following not in AFTER_NOUN
+    return described and following != "control" and key_at(words, index + 2) in _PLACES
 
 
 def _is_verb(words: list[Word], index: int) -> bool:
     key, before, following = words[index].key, key_before(words, index), key_at(words, index + 1)
-    if key not in _ALSO_VERBS or not before or before in _DETERMINERS:
+    if key not in _ALSO_VERBS or not before or before in DETERMINERS:
         return False
     if before in _BEFORE_VERB or (before in _SUBJECTS and following in _AFTER_VERB):
-        return True
-    if key in ("bear", "bears", "seats") and _has_subject_and_object(words, index):
         return True
     if key == "ski" and before in ("people", "men", "women", "children", "skiers"):
         return True
@@ -171,25 +148,10 @@ def _is_verb(words: list[Word], index: int) -> bool:
     return False
 
 
-def _has_subject_and_object(words: list[Word], index: int) -> bool:
-    """As in "the bottle bears a label" or "crates bear a stamp". The subject must agree with the verb."""
-    if key_at(words, index + 1) not in _OBJECT_OPENERS or key_at(words, index + 2) in _MEASURES:
-        return False
-    before = key_before(words, index)
-    noun = before not in _AFTER_NOUN and before not in _BEFORE_PLURAL and not before.endswith("ing")
-    plural = before.endswith("s") and not before.endswith(("ss", "us"))
-    return before in ("which", "that", "and", "also") or (noun and plural != words[index].key.endswith("s"))
-
-
 def _names_something_else(words: list[Word], index: int) -> bool:
     key = words[index].key
-    singular = key.removesuffix("s")
-    if key_before(words, index) in _KINDS.get(singular, ()):
+    if key in ("ski", "skis") and key_before(words, index) == "jet":
         return True
-    if singular in _MADE_OF and key_at(words, index + 1) == "of":
-        named = takewhile(bool, (key_at(words, index + offset) for offset in (2, 3, 4)))
-        if not _MADE_OF[singular].isdisjoint(named):
-            return True
     if key == "ski":
         return _describes_next_word(words, index)
     return not words[index].possessive and key_at(words, index + 1) in _NAMED_AFTER.get(key, ())
