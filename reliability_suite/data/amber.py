@@ -53,9 +53,7 @@ Row = TypeVar("Row", bound=_Row)
 def amber_files(folder: Path) -> tuple[Path, Path]:
     """The queries and the annotations, wherever they lie in the folder."""
     folders = sorted({folder, *(path.parent for path in folder.rglob("*.[jJ][sS][oO][nN]*"))})
-    return json_file(folders, "query_all.json", "query_all*"), json_file(
-        folders, "annotations.json", "annotations*"
-    )
+    return json_file(folders, "query_all.json"), json_file(folders, "annotations.json")
 
 
 def read_amber(query_file: Path, annotation_file: Path) -> list[AmberQuestion]:

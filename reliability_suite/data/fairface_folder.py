@@ -71,8 +71,8 @@ class FairFaceFolder:
 
     def _shards(self, padding: Padding) -> list[Path]:
         if own := self._images.get(padding):
-            return shards(located(own), ("", padding), "validation*")
-        return shards(self._data.folder("fairface"), (padding,), "validation*")
+            return shards(located(own), ("", padding), "validation")
+        return shards(self._data.folder("fairface"), (padding,), "validation")
 
 
 def _rows(files: Sequence[Path]) -> Iterator[tuple[ParquetRow, Face]]:

@@ -3,9 +3,8 @@
 import os
 import stat
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
@@ -64,27 +63,10 @@ def listing(folder: Path) -> list[Path]:
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
 
 
-def json_file(folders: Sequence[Path], name: str, pattern: str, *, unless: str | None = None) -> Path:
-    """The file as published or, failing that, the one JSON file whose stem matches the pattern."""
+def json_file(folders: Sequence[Path], name: str) -> Path:
+    """The file of exactly this name. One that is only named like it may be an excerpt, or other data."""
     # Windows unpacks objects.json.zip into a folder named objects.json.
-    published = first_file([folder / inner for folder in folders for inner in (name, f"{name}/{name}")])
-    if exists(published):
-        return published
-    others = [
-        path
-        for path in matching(folders, f"{pattern}.json") + matching(folders, f"{pattern}.jsonl")
-        if not (unless and unless in folded(path.name))
-    ]
-    if len(others) > 1:
-        raise DataError(
-            f"{folders[0]} has no {name}, and both {others[0].name} and {others[1].name} could be it"
-        )
-    return others[0] if others else published
-
-
-def matching(folders: Iterable[Path], pattern: str) -> list[Path]:
-    paths = (path for folder in filter(is_folder, folders) for path in listing(folder))
-    return [path for path in paths if fnmatchcase(folded(path.name), folded(pattern))]
+    return first_file([folder / inner for folder in folders for inner in (name, f"{name}/{name}")])
 
 
 def check_file(path: Path, name: str, limit: int) -> None:

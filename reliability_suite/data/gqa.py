@@ -34,7 +34,7 @@ class _Graph(GraphRow):
 
 def graph_file(folder: Path) -> Path:
     folders = [folder, *subfolders(folder, "sceneGraphs")]
-    return json_file(folders, "val_sceneGraphs.json", "*sceneGraphs*", unless="train")
+    return json_file(folders, "val_sceneGraphs.json")
 
 
 def read_gqa(path: Path) -> list[SceneGraph]:

@@ -54,10 +54,10 @@ class Variant(BaseModel):
 
 
 def public_file(folder: Path, name: str) -> Path:
-    """The file of a set such as `cub_with_name` or, failing that, the folder's one excerpt of it."""
+    """The file of a set such as `cub_with_name`."""
     domain, _, setting = name.partition("_")
     stem = f"len_bias_variants_{domain}_hard_{setting}"
-    return json_file([folder, *subfolders(folder, "Datasets")], f"{stem}.json", f"{stem}.*")
+    return json_file([folder, *subfolders(folder, "Datasets")], f"{stem}.json")
 
 
 def read_variants(path: Path) -> dict[str, dict[Condition, Variant]]:

@@ -55,7 +55,7 @@ def read_subtask(root: Path, subtask: str) -> dict[str, Pair]:
     release = innermost(root, *_WRAPPERS)
     if source := _folders(release).get(subtask):
         pairs = _from_folder(source, subtask)
-    elif files := shards(root, ("data", ""), "test*"):
+    elif files := shards(root, ("data", ""), "test"):
         source, pairs = files[0], _from_parquet(files, subtask)
     else:
         raise MissingDataError(

@@ -16,7 +16,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from reliability_suite.data.files import GIB, MIB, check_file, is_file, matching, reading
+from reliability_suite.data.files import GIB, MIB, check_file, is_file, listing, reading, subfolders
 from reliability_suite.data.records import read_text, respelt
 from reliability_suite.errors import DataError, MissingDataError, StorageError
 from reliability_suite.hashing import hash_bytes
@@ -49,11 +49,15 @@ def is_parquet(path: Path) -> bool:
     return path.suffix.lower() == ".parquet"
 
 
-def shards(folder: Path, inner: Sequence[str], pattern: str) -> list[Path]:
+def shards(folder: Path, inner: Sequence[str], split: str) -> list[Path]:
     """A split's files, in order, from the first of the inner folders that has any."""
     if is_file(main := folder / "refs" / "main"):  # the Hub's cache
         folder = folder / "snapshots" / read_text(main).strip()
-    found = next(filter(None, (matching([folder / name], f"{pattern}.parquet") for name in inner)), [])
+    named = re.compile(rf"{split}(-\d{{5}}(-of-\d{{5}}(-\w+)?)?)?\.parquet", re.IGNORECASE)
+    copies = (
+        [path for path in listing(one) if named.fullmatch(path.name)] for one in subfolders(folder, *inner)
+    )
+    found = next(filter(None, copies), [])
     numbered = [match for path in found if (match := _SHARD.match(path.name))]
     if len(found) > 1 and (
         len({match[2] for match in numbered}) < len(found)

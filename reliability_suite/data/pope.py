@@ -41,15 +41,14 @@ class PopeSplit(NamedTuple):
 
 
 def question_file(folder: Path, split: str) -> Path:
-    """The official file of a split or, failing that, the folder's one relabelling of it."""
     folders = [folder, *subfolders(folder, "output/coco", "coco", "annotations")]
-    return json_file(folders, f"coco_pope_{split}.json", f"*_{split}")
+    return json_file(folders, f"coco_pope_{split}.json")
 
 
 def read_split(folder: Path, split: str) -> PopeSplit:
     if not exists(path := question_file(folder, split)):
-        full = shards(folder, ("Full", ""), f"{split}*")
-        if files := full or shards(folder, ("data", ""), "test*"):
+        full = shards(folder, ("Full", ""), split)
+        if files := full or shards(folder, ("data", ""), "test"):
             return _from_parquet(files, split)
     return read_split_file(path, split)
 

@@ -100,7 +100,7 @@ class _Draft:
 
 
 def genome_file(folder: Path, part: str) -> Path:
-    return json_file([folder], f"{part}.json", f"*{part}*")
+    return json_file([folder], f"{part}.json")
 
 
 def genome_files(folder: Path, *, relationships: bool, attributes: bool) -> GenomeFiles:

@@ -6,7 +6,7 @@ import pytest
 
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.pope import question_file, read_questions
+from reliability_suite.data.pope import read_questions, read_split
 from reliability_suite.data.pope_answers import read_answers
 from reliability_suite.errors import DataError
 from tests.support import DEMO_DATA, read_rows, write_rows
@@ -46,21 +46,20 @@ def test_a_file_without_questions_is_named(content, message):
         read_questions(Path("q.json"))
 
 
-def test_a_relabelling_stands_in_only_for_a_missing_official_file(tmp_path):
-    relabelled = write_rows(tmp_path / "coco_repope_random.json", ROWS)
-    assert question_file(tmp_path, "random") == relabelled
-    official = write_rows(tmp_path / "coco_pope_random.json", ROWS)
-    assert question_file(tmp_path, "random") == official
-
-
-def test_a_leftover_is_no_relabelling_and_two_are_not_guessed_between(tmp_path):
-    for name in ("._coco_pope_random.json", "coco_pope_random.json.part"):
-        Path(name).touch()
-    assert question_file(tmp_path, "random") == tmp_path / "coco_pope_random.json"
-    for name in ("a_random.json", "b_random.jsonl"):
-        Path(name).touch()
-    with pytest.raises(DataError, match=r"both a_random\.json and b_random\.jsonl"):
-        question_file(tmp_path, "random")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mini_random.json",
+        "coco_repope_random.json",
+        "coco_pope_random.jsonl",
+        "._coco_pope_random.json",
+        "random_mini.parquet",
+    ],
+)
+def test_a_file_that_is_only_named_like_the_missing_one_is_never_taken(tmp_path, name):
+    write_rows(tmp_path / name, ROWS)
+    with pytest.raises(DataError, match=r"/coco_pope_random\.json is missing"):
+        read_split(tmp_path, "random")
 
 
 def test_a_reply_cut_inside_an_emoji_can_be_saved_again():

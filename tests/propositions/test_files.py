@@ -10,7 +10,7 @@ from reliability_suite.cli.propositions import propositions as command
 from reliability_suite.data.gqa import graph_file, read_gqa
 from reliability_suite.data.scene_graphs import Box, Relation, Thing
 from reliability_suite.data.settings import DataSettings
-from reliability_suite.data.visual_genome import genome_files, read_visual_genome
+from reliability_suite.data.visual_genome import genome_file, genome_files, read_visual_genome
 from reliability_suite.errors import DataError, SettingsError, StorageError
 from reliability_suite.propositions import write_propositions
 from tests.propositions.annotations import DEMO, load, load_demo, thing, write_gqa, write_json
@@ -141,12 +141,13 @@ def test_a_bad_gqa_file_is_refused(content, message):
         read_gqa(write_json("graphs.json", content))
 
 
-def test_two_files_that_could_be_the_graphs_are_not_guessed_between():
-    for name in ("a_sceneGraphs.json", "b_sceneGraphs.json"):
+def test_files_that_are_only_named_like_the_graphs_are_never_taken():
+    for name in ("a_sceneGraphs.json", "my_objects.json"):
         write_json(name, {})
-    with pytest.raises(DataError, match=r"both a_sceneGraphs\.json and b_"):
-        graph_file(Path())
-    assert write_json("val_sceneGraphs.json", {}) == graph_file(Path())
+    assert (graph_file(Path()), genome_file(Path(), "objects")) == (
+        Path("val_sceneGraphs.json"),
+        Path("objects.json"),
+    )
 
 
 def test_visual_genome_is_joined_across_its_files_and_merged_ids():
@@ -168,9 +169,12 @@ def test_visual_genome_is_joined_across_its_files_and_merged_ids():
 
 
 @pytest.fixture
-def samples(real_data):
-    graphs = real_data / "scene_graphs"
-    return DataSettings(coco=real_data / "coco", gqa=graphs, visual_genome=graphs, amber=real_data / "amber")
+def samples(real_data, tmp_path):
+    for path in (*(real_data / "scene_graphs").iterdir(), *(real_data / "amber").iterdir()):
+        (tmp_path / path.name.replace(".sample", "").replace("gqa_", "val_").removeprefix("vg_")).symlink_to(
+            path
+        )
+    return DataSettings(coco=real_data / "coco", gqa=tmp_path, visual_genome=tmp_path, amber=tmp_path)
 
 
 def test_the_real_graphs_are_read_whole(samples):
