@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock
 
@@ -18,10 +20,14 @@ from reliability_suite.journal import try_lock
 from reliability_suite.probes.sections import Item
 from reliability_suite.report.layout import report_page
 from reliability_suite.report.summary import summary
+from reliability_suite.report.wording import printable
 from reliability_suite.results import Evidence, Results
 from reliability_suite.verdict import UNFINISHED, conclude
 
 REPORTS = Path("reports")
+EARLIER = "earlier"  # within a run's folder: the runs that it held before
+_FILES = ("results.json", "summary.md", "report.html")
+_STAMP = "%Y%m%d-%H%M%S"
 
 Content = str | bytes | Iterator[str]
 
@@ -29,9 +35,12 @@ Content = str | bytes | Iterator[str]
 def new_folder(subject: str) -> Path:
     """A folder under reports/ that no other run has."""
     name = re.sub(r"[^\w.-]+", "-", Path(subject).name)[:60]
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    return _unused_folder(REPORTS, f"{datetime.now():{_STAMP}}-{name}")
+
+
+def _unused_folder(parent: Path, stem: str) -> Path:
     for number in count(1):
-        folder = REPORTS / (stem if number == 1 else f"{stem}-{number}")
+        folder = parent / (stem if number == 1 else f"{stem}-{number}")
         try:
             folder.mkdir(parents=True)
         except OSError as error:
@@ -49,7 +58,10 @@ def write_report(results: Results, folder: Path | None, pictures: Mapping[str, s
         "summary.md": summary(results),
         "results.json": chain(_as_json(_outline(results)), "\n"),
     }
-    return write_files(contents, folder or new_folder("demo" if results.demo else results.subject))
+    folder = folder or new_folder("demo" if results.demo else results.subject)
+    with reserved(folder):
+        _move_aside(folder)
+        return write_files(contents, folder)
 
 
 def write_files(contents: Mapping[str, Content], folder: Path) -> Path:
@@ -70,11 +82,38 @@ def write_files(contents: Mapping[str, Content], folder: Path) -> Path:
 
 def write_error(message: str, folder: Path) -> Path:
     with reserved(folder):
+        _move_aside(folder)
         # Even a full disk lets an earlier pass be removed.
         with _writing_in(folder):
-            for name in ("results.json", "summary.md", "report.html"):
+            for name in _FILES:
                 (folder / name).unlink(missing_ok=True)
         return write_report(conclude(Evidence(error=message), {}), folder)
+
+
+def _move_aside(folder: Path) -> None:
+    """Keep what the folder holds, unless that is only the note of an error."""
+    results = folder / _FILES[0]
+    with _writing_in(folder):
+        if not results.is_file() or _measured_nothing(results):
+            return
+        stamp = f"{datetime.fromtimestamp(results.stat().st_mtime):{_STAMP}}"
+        try:
+            start = f"{_unused_folder(folder / EARLIER, stamp)}/"
+        except StorageError:  # a full disk has no room for a folder, but files can be renamed
+            start = f"{folder / EARLIER}-{stamp}-{uuid4().hex[:4]}-"
+        for name in _FILES:
+            if (folder / name).exists():
+                (folder / name).rename(start + name)
+    with suppress(OSError):
+        print(printable(f"The run that was in {folder} is kept as {start}{_FILES[0]}"), file=sys.stderr)
+
+
+def _measured_nothing(results: Path) -> bool:
+    try:
+        content = json.loads(results.read_bytes())
+        return content["verdict"] == "error" and not content["sections"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False  # somebody else's file, or a damaged one
 
 
 @contextmanager
