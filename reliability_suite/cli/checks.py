@@ -11,6 +11,7 @@ from reliability_suite import demo
 from reliability_suite.checks.contract import Finding, contract_findings, rounding_of
 from reliability_suite.checks.parity import parity_findings
 from reliability_suite.cli.options import Base, Device, DType, ModelName, SuiteConfig
+from reliability_suite.cli.output import show
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.parity_records import ParityRecord, read_parity_records
@@ -39,7 +40,7 @@ def check(
         contract_findings(open_model(settings.model.source, settings.model.options), settings.decoding)
     )
     for name, passed, detail in findings:
-        typer.secho(f"{'PASS' if passed else 'FAIL'}  {name}: {detail}", fg="green" if passed else "red")
+        show(f"{'PASS' if passed else 'FAIL'}  {name}: {detail}", colour="green" if passed else "red")
     raise typer.Exit(not all(one.passed for one in findings))
 
 
@@ -74,7 +75,7 @@ def parity(
         differing += not _show(place, record, parity_findings(opened, record, decoding, limit))
         for name in MMADA_DEFAULTS:
             if (value := getattr(options, name)) != getattr(settings.model, name):
-                typer.secho(printable(f"       set model.{name} = {value!r} to gate it so"), fg="yellow")
+                show(f"       set model.{name} = {value!r} to gate it so", colour="yellow")
     summary = (
         f"{differing} of {len(cases)} records differ" if differing else f"All {len(cases)} records match"
     )

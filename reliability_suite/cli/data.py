@@ -1,12 +1,12 @@
 """`reliability-suite data`: list, check and fetch what a run needs."""
 
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reliability_suite.cli.options import Base, Data, ItemLimit, ModelName, ProfileName, SuiteConfig
+from reliability_suite.cli.output import show
 from reliability_suite.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -21,7 +21,10 @@ _ADVICE = (
 
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[NAME]...", help="Only these datasets; `model` names the checkpoint."),
+    typer.Argument(
+        metavar="[NAME]...",
+        help="Only these datasets; `model` names the checkpoint, `fluency` the fluency model.",
+    ),
 ]
 
 
@@ -39,7 +42,7 @@ def list_(
     supply = _supply(
         names, limit, model=model, base=base, data=data, suite_config=suite_config, profile=profile
     )
-    _say(supply.listing())
+    show(*supply.listing())
 
 
 @app.command()
@@ -95,11 +98,11 @@ def fetch(
     )
     supply.check_names()
     supply.look_at_model()
-    job = Fetch(supply, client, _say, ask)
+    job = Fetch(supply, client, lambda lines: show(*lines), ask)
     job.run()
     _conclude(supply, [f"FAILED {failure}" for failure in job.failures])
     if folders := job.to_copy():
-        _say(["For a machine with no network, copy these, keeping links:", *(f"  {one}" for one in folders)])
+        show("For a machine with no network, copy these, keeping links:", *(f"  {one}" for one in folders))
 
 
 def _supply(names: list[str] | None, limit: int | None, **options: str | None) -> "Supply":
@@ -112,13 +115,6 @@ def _supply(names: list[str] | None, limit: int | None, **options: str | None) -
 
 def _conclude(supply: "Supply", closing: list[str]) -> None:
     if shortfall := supply.shortfall():
-        _say(["Lacking:", *shortfall, *closing])
+        show("Lacking:", *shortfall, *closing)
         raise typer.Exit(1)
-    _say([supply.all_there()])
-
-
-def _say(lines: Iterable[str]) -> None:
-    from reliability_suite.report.wording import printable
-
-    for line in lines:
-        typer.echo(printable(line))
+    show(supply.all_there())

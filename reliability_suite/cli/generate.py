@@ -18,6 +18,7 @@ from reliability_suite.cli.options import (
     Store,
     SuiteConfig,
 )
+from reliability_suite.cli.output import show
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.runs.placement import Placement
@@ -79,7 +80,7 @@ def generate(
         raise SettingsError(f"{opened.name} has no fingerprint, so no later run could reuse its traces")
     with run.decoded(plans, opened, team):
         counts = run.evidence.counts
-    typer.echo(
+    show(
         f"{speaker}{counts.generated} generated; all {counts.requests} requests are in {settings.store}"
         + (f", in {opened.options.dtype}" if opened.options.dtype else "")
     )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from reliability_suite.cli.options import Data
+from reliability_suite.cli.output import show
 
 
 def init(
@@ -15,9 +16,8 @@ def init(
     suites: Annotated[str, typer.Option(metavar="NAME", help="The folder for the suites.")] = "suites",
 ) -> None:
     """Add suites/ and a commented reliability.toml. No file is overwritten."""
-    from reliability_suite.report.wording import printable
     from reliability_suite.scaffold import add_to, next_steps
 
     for path, added in add_to(folder, suites=suites, data=data, github=github).items():
-        typer.secho(f"{'added' if added else 'kept '} {printable(str(path))}", fg=None if added else "yellow")
+        show(f"{'added' if added else 'kept '} {path}", colour=None if added else "yellow")
     typer.echo(next_steps(suites=suites, github=github))

@@ -20,6 +20,7 @@ from reliability_suite.cli.options import (
     SuiteConfig,
     option,
 )
+from reliability_suite.errors import SettingsError
 from reliability_suite.option_help import REQUIRE_COMPLETE
 from reliability_suite.shipped import SUITES
 
@@ -51,6 +52,9 @@ def run(
     """Gate a checkpoint. pytest's options work too, such as -k pope, -x, -n 8 and --junitxml=FILE."""
     import pytest
 
+    for word in context.args:
+        if not "".join(word.split()).isprintable():  # pytest would echo it as it is
+            raise SettingsError(f"{word!r} holds a control character")
     given = [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
         for name, value in context.params.items()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reliability_suite.cli.options import Base, Data, Device, DType, ModelName, Out, Store, SuiteConfig
+from reliability_suite.cli.output import show
 from reliability_suite.config import Options, load_settings
 from reliability_suite.report.files import new_folder
 
@@ -47,4 +48,4 @@ def steer(
 
     found = study(settings, Sizes(calibration, test, heads), keep, controls=controls)
     page = write_study(found, written[0].parent)
-    typer.echo("\n".join([*study_lines(found), f"Steering file: {written[0]}", f"Report: {page}"]))
+    show(*study_lines(found), f"Steering file: {written[0]}", f"Report: {page}")

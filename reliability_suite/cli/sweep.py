@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from reliability_suite.cli.options import Base, Data, Device, DType, ModelName, Out, Store, SuiteConfig
+from reliability_suite.cli.output import show
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.report.sweep import sweep_lines, write_sweep
@@ -41,7 +42,7 @@ def sweep(
     settings.model.source  # noqa: B018 (a missing model is named before any data is read)
     results = sweeping.sweep(settings, sweeping.SUBJECTS[subject], _grid(vary or []), limit)
     page: Path = write_sweep(results, out)
-    typer.echo("\n".join([*sweep_lines(results), f"Report: {page}"]))
+    show(*sweep_lines(results), f"Report: {page}")
 
 
 def _grid(texts: list[str]) -> dict[str, list[Any]]:

@@ -16,6 +16,7 @@ from reliability_suite.cli.options import (
     Store,
     SuiteConfig,
 )
+from reliability_suite.cli.output import show
 from reliability_suite.config import Options
 from reliability_suite.errors import SettingsError
 from reliability_suite.report.files import new_folder
@@ -34,7 +35,7 @@ def compare(
     """List what moved between two runs, with the items that flipped. It needs no model or data."""
     found = differences(before, after)
     page = write_comparison(found, out or new_folder("compare"))
-    typer.echo("\n".join([*comparison_lines(found), f"Report: {page}"]))
+    show(*comparison_lines(found), f"Report: {page}")
 
 
 def history(
@@ -75,4 +76,4 @@ def history(
         )
     found = histories.history(runs or [])
     page = write_history(found, out or new_folder("history"))
-    typer.echo("\n".join([*history_lines(found), f"Report: {page}"]))
+    show(*history_lines(found), f"Report: {page}")

@@ -7,6 +7,7 @@ import pytest
 
 from reliability_suite.errors import ReliabilityError
 from reliability_suite.interruption import cause_of
+from reliability_suite.report.wording import printable
 
 
 class Mishaps:
@@ -33,7 +34,8 @@ class Mishaps:
         if call.excinfo and "suite_run" in getattr(item, "fixturenames", ()):
             error = call.excinfo.value
             if isinstance(error, ReliabilityError):
-                report.unmeasured = report.longrepr = str(error)  # type: ignore[attr-defined]
+                report.unmeasured = str(error)  # type: ignore[attr-defined]
+                report.longrepr = printable(str(error))
             elif report.failed and error is self._shown:  # a session's fixture raises it for every test
                 report.unmeasured = report.longrepr = call.excinfo.exconly()  # type: ignore[attr-defined]
             self._shown = error

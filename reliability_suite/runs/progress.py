@@ -8,6 +8,7 @@ from collections.abc import Collection
 from tqdm import tqdm
 
 from reliability_suite.models import Request
+from reliability_suite.report.wording import printable
 from reliability_suite.runs.forecast import Forecast
 from reliability_suite.runs.team import Team
 
@@ -17,7 +18,8 @@ _SECONDS_BETWEEN_REDRAWS = 0.1
 
 
 def say(text: str) -> None:
-    sys.stderr.write(f"{text}\n")  # in one write, as other processes share the stream
+    lines = "".join(f"{printable(line)}\n" for line in text.split("\n"))
+    sys.stderr.write(lines)  # in one write, as other processes share the stream
     sys.stderr.flush()
 
 

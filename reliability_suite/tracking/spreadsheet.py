@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from reliability_suite.report.markup import visible
+
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
@@ -15,4 +17,7 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_STARTS_A_FORMULA) else cell
+    """Terminal codes are spelt out too, since a CSV file is as often printed as opened."""
+    if not isinstance(cell, str):
+        return cell
+    return visible(f"'{cell}" if cell.lstrip().startswith(_STARTS_A_FORMULA) else cell)

@@ -57,7 +57,7 @@ def test_replies_and_file_names_stay_text(command):
         assert not any(tag in Path(page).read_text() for tag in ("<script>x", "1+<b>", "b<i>"))
     assert "&lt;script&gt;x" in Path("c/compare.html").read_text()
     row = read_csv("c/flips.csv")[0]
-    assert (row["after"], row["image"][:2]) == (f"'{hostile}", "'=")
+    assert (row["after"], row["image"][:2]) == ("'" + hostile.replace("\x1b", "\\x1b"), "'=")
 
 
 def test_history_marks_where_a_regression_began_and_small_drops_add_up(command):
