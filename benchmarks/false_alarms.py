@@ -11,22 +11,25 @@ from reliability_suite import stats
 from reliability_suite.config import Settings
 from reliability_suite.gates import Change, Metric
 from reliability_suite.probes.base import Measurement
+from reliability_suite.stats.paired import PairedTest
 from reliability_suite.tracking.comparison import ALPHA, Pair, change
 
 SETTINGS = Settings()
 FULL_SIZES = {"pope": 3000, "chair": 500, "demographics": 3976, "cub": 4000, "dogs": 2400, "dynahall": 8000}
 SHOWN = (
-    "pope.random.yes_bias",
-    "pope.random.f1",
-    "chair.object_rate",
-    "chair.sentence_rate",
-    "language.repetition_rate",
+    *(f"pope.random.{key}" for key in ("yes_bias", "f1")),
+    *(f"chair.{key}" for key in ("object_rate", "sentence_rate", "recall")),
+    *(f"language.{key}_rate" for key in ("repetition", "garbled", "error")),
     "commit_step.auc",
-    "demographics.0.25.gender_gap",
-    "demographics.0.25.worst_group_accuracy",
-    "length_bias.cub_with_name.gap",
-    "dynahall.false_positive_rate",
-    "dynahall.drift",
+    *(
+        f"demographics.0.25.{key}"
+        for key in ("gender_gap", "gender_accuracy", "race_accuracy", "worst_group_accuracy")
+    ),
+    *(
+        f"length_bias.cub_with_name.{key}"
+        for key in ("gap", "shorter_correct", "longer_correct", "letter_bias")
+    ),
+    *(f"dynahall.{key}" for key in ("false_positive_rate", "existence.accuracy", "window_share", "drift")),
 )
 # Shares of the variance of what decides an answer: what both models see, and what each adds of its own.
 _COMMON_TO_IMAGE, _COMMON_TO_ITEM, _OWN_TO_IMAGE, _OWN_TO_ITEM = np.sqrt([0.4, 0.4, 0.1, 0.1])
@@ -98,6 +101,7 @@ class Model:
             "chair.invalid": 0.005,
             "language.invalid": 0.005,
             "language.repetition": 0.02,
+            "language.garbled": 0.02,
             "language.error": 0.04,
         }
         yield from ((f"{name}_rate", self._rate(chance, captions)) for name, chance in chances.items())
@@ -164,6 +168,14 @@ def whole_run(seed: int, profile: str) -> dict[str, Change]:
     }
 
 
+def unexcused(seed: int, profile: str, name: str) -> bool:
+    """Whether the second model would be refused, were this gate a known failure of the first."""
+    before, after = (dict(Model(seed, own, profile).run())[name] for own in (1, 2))
+    gate = Settings.model_validate({"profile": profile}).checklist[name]
+    margin = 0 if profile == "release" else PairedTest(before.sums, after.sums).margin()
+    return (after.value - before.value) * (-1 if gate.limit.max is None else 1) + margin >= gate.rule_out
+
+
 def false_alarms(runs: list[dict[str, Change]]) -> float:
     return float(np.mean([any(one.verdict == "regressed" for one in run.values()) for run in runs]))
 
@@ -175,3 +187,6 @@ if __name__ == "__main__":
         for name in SHOWN:
             sizes = [run[name].detectable or np.inf for run in runs if name in run]
             print(f"  {name:<42}{np.median(sizes):.3f}" if sizes else f"  {name:<42}skipped", flush=True)
+        for name in ("pope.random.yes_bias", "chair.sentence_rate", "length_bias.cub_with_name.gap"):
+            refused = np.mean([unexcused(seed, profile, name) for seed in range(min(len(runs), 200))])
+            print(f"  as a known failure, {name} is not excused in {refused:.1%}", flush=True)

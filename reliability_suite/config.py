@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from reliability_suite import demo
 from reliability_suite.data.pope import SPLITS
@@ -16,6 +16,7 @@ from reliability_suite.data.records import read_text
 from reliability_suite.data.settings import DATA_FOLDERS, DataSettings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate, GateTable, checklist
+from reliability_suite.gates.limits import Entry
 from reliability_suite.models.options import ModelOptions, Source
 from reliability_suite.probes.attention import Attention, AttentionSettings
 from reliability_suite.probes.base import Dimension, Probe, Profile
@@ -30,20 +31,14 @@ from reliability_suite.probes.own import OwnName, OwnProbe, OwnSettings
 from reliability_suite.probes.pope import Pope, PopeSettings
 from reliability_suite.sampling import Decoding
 from reliability_suite.shipped import SUITES
-from reliability_suite.validation import ConfigPath, StrictModel, beside_config, explain
+from reliability_suite.validation import ConfigPath, StrictModel, explain, folder_or_hub_id
 
 
 class ModelSettings(ModelOptions):
     path: Source | None = None
     step: Annotated[int, Field(ge=0)] | None = None  # of training
 
-    @field_validator("path", "base", "image_tokenizer")
-    @classmethod
-    def _folder_or_hub_id(cls, path: str | None, info: ValidationInfo) -> str | None:
-        if path is None or info.context is None:
-            return path
-        folder = beside_config(Path(path), info)
-        return str(folder) if folder.exists() or Path(path).exists() else path
+    _beside_config = field_validator("path", "base", "image_tokenizer")(folder_or_hub_id)
 
     @property
     def source(self) -> str:
@@ -109,7 +104,7 @@ class Settings(StrictModel):
     @cached_property
     def checklist(self) -> dict[str, Gate]:
         specs = {name: spec for one in self.dimensions.values() for name, spec in one.metrics.items()}
-        return checklist(specs, self.gates)
+        return checklist(specs, self.gates, smoke=self.profile == "smoke")
 
     @property
     def active_gates(self) -> list[str]:
@@ -157,7 +152,11 @@ def load_settings(
     layer = _merged(_read_layer(path) if path else {}, overrides)
 
     if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"] or layer.get("own")):
-        layer = _merged(_read_layer(demo.CONFIG), layer)
+        demos = _read_layer(demo.CONFIG)
+        for key, gate in (("judge", "language.error_rate"), ("fluency", "language.garbled_rate")):
+            if key in layer.get("language", {}):  # to be tried on the demo, which otherwise does without
+                del demos["gates"][gate]
+        layer = _merged(demos, layer)
     try:
         settings = Settings.model_validate(layer)
         _check_gates(settings)
@@ -233,12 +232,19 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     merged = base | over
     for key in base.keys() & over.keys():
         if key == "gates":
-            kept = {
-                name: base[key][name]
-                for name in base[key]
-                if not any(fnmatchcase(name, p) for p in over[key])
-            }
-            merged[key] = kept | over[key]
+            merged[key] = _merged_gates(base[key], over[key])
         elif isinstance(base[key], dict) and isinstance(over[key], dict):
             merged[key] = _merged(base[key], over[key])
+    return merged
+
+
+def _merged_gates(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """A limit or "off" replaces the entries that it matches. A tolerance or rule_out alone replaces none."""
+    alone = {key for key, entry in over.items() if entry != "off" and not Entry(**entry).bounds}
+    merged = {name: base[name] for name in base if not any(fnmatchcase(name, p) for p in over.keys() - alone)}
+    for key, entry in over.items():
+        if key not in alone or key not in merged:
+            merged[key] = entry
+        elif merged[key] != "off":
+            merged[key] = merged[key] | {field: size for field, size in entry.items() if size is not None}
     return merged

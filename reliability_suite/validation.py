@@ -30,6 +30,17 @@ def _not_empty(path: Any) -> Any:
 ConfigPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(beside_config)]
 
 
+def folder_or_hub_id(source: str | None, info: ValidationInfo) -> str | None:
+    """A folder beside the config, if there is one of that name."""
+    if source is None or info.context is None:
+        return source
+    folder = beside_config(Path(source), info)
+    return str(folder) if folder.exists() or Path(source).exists() else source
+
+
+FolderOrHubId = Annotated[str, BeforeValidator(_not_empty), AfterValidator(folder_or_hub_id)]
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Name the nearest known word, or list them (by their first part) when none is near."""
     names = sorted(known)

@@ -1,11 +1,21 @@
 """From evidence to a verdict. Green means measured and within limits."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from reliability_suite.gates import Gate
+from reliability_suite.probes.base import family
 from reliability_suite.results import Evidence, Results, Verdict
 
 UNFINISHED = "the run did not finish"
+
+
+class Size(NamedTuple):
+    """Of a probe's sample, in items."""
+
+    items: int
+    full: int
+    smoke: int
 
 
 def conclude(
@@ -14,8 +24,10 @@ def conclude(
     *,
     require_complete: bool = False,
 ) -> Results:
-    gates = {name: _outcome(name, gate, evidence) for name, gate in checklist.items()}
-    sizes = {name: (len(section.items), section.full_size) for name, section in evidence.sections.items()}
+    gates = outcomes(evidence, checklist)
+    sizes = {
+        name: Size(len(one.items), one.full_size, one.smoke_size) for name, one in evidence.sections.items()
+    }
     skips = {
         name: str(evidence.metrics[name].skip) for name, gate in gates.items() if gate.status == "skipped"
     }
@@ -24,7 +36,7 @@ def conclude(
         left_out = ["the run stopped at its first settled failure"]
     elif evidence.baseline:
         left_out += uncompared(
-            {name: (count, sizes[name][0]) for name, count in evidence.baseline.shared.items()}
+            {name: (count, sizes[name].items) for name, count in evidence.baseline.shared.items()}
         )
     statuses = [gate.status for gate in gates.values()]
     measured, failed = statuses.count("pass") + statuses.count("fail"), statuses.count("fail")
@@ -50,7 +62,9 @@ def conclude(
     else:
         verdict, reason = "pass", f"{measured} of {measured} gates passed"
         if known := sum(gate.known_failure for gate in gates.values()):
-            reason += f", {known} of them only as known failures that did not regress"
+            reason += f", {known} of them only as known failures"
+    if skips and not evidence.stopped:
+        left_out.append(f"skipped, and not turned off: {', '.join(skips)}")
     return Results(
         **{name: getattr(evidence, name) for name in Evidence.model_fields} | {"error": error},
         verdict=verdict,
@@ -62,10 +76,15 @@ def conclude(
 
 
 def omissions(
-    checklist: Mapping[str, Gate], selected: Collection[str], sizes: Mapping[str, tuple[int, int]]
+    checklist: Mapping[str, Gate], selected: Collection[str], sizes: Mapping[str, Size]
 ) -> list[str]:
-    """What makes a run less than complete. `sizes` has each probe's number of items, and the full number."""
-    found = [f"{name} has {size} of its {full} items" for name, (size, full) in sizes.items() if size < full]
+    """What makes a run less than complete, as far as that is known before decoding."""
+    found = []
+    for name, (size, full, smoke) in sizes.items():
+        if size < full:
+            found.append(f"{name} has {size} of its {full} items")
+        elif size < smoke:
+            found.append(f"{name} has only {size} items, fewer than the {smoke} of a smoke run")
     active = [name for name, gate in checklist.items() if gate.limit]
     if deselected := [name for name in active if name not in selected]:
         found.append(f"{len(deselected)} of {len(active)} gates are deselected")
@@ -94,17 +113,26 @@ def _skipped(skips: Mapping[str, str]) -> list[str]:
     return [f"{name} is skipped, as {reason}" for name, reason in skips.items()]
 
 
+def outcomes(evidence: Evidence, checklist: Mapping[str, Gate]) -> dict[str, Gate]:
+    gates = {name: _outcome(name, gate, evidence) for name, gate in checklist.items()}
+    for broken, figures in evidence.at_chance.items():
+        own = {name: gate for name, gate in gates.items() if family(name) == broken}
+        sections = [one for name, one in evidence.sections.items() if family(name) == broken]
+        # On fewer items than a smoke run has, a sound model cannot always be told from chance either.
+        telling = all(len(one.items) >= one.smoke_size for one in sections)
+        if telling and not any(gate.status == "fail" for gate in own.values()):
+            for name, gate in own.items():
+                if gate.status == "pass":
+                    gates[name] = gate.model_copy(update={"status": "fail", "remark": figures})
+    return gates
+
+
 def _outcome(name: str, gate: Gate, evidence: Evidence) -> Gate:
     if gate.limit is None:
         return gate
     if name not in evidence.selected:
         return gate.model_copy(update={"status": "deselected"})
-    return judged(name, gate, evidence)
-
-
-def judged(name: str, gate: Gate, evidence: Evidence) -> Gate:
     if name not in evidence.metrics or (evidence.stopped and name not in evidence.stopped):
         return gate
-    return gate.judged(
-        evidence.metrics[name], evidence.baseline.changes.get(name) if evidence.baseline else None
-    )
+    change = evidence.baseline.changes.get(name) if evidence.baseline else None
+    return gate.judged(evidence.metrics[name], change, evidence.at_chance.get(family(name)))

@@ -1,4 +1,4 @@
-"""Language errors: are the captions fluent? Rules always check; a judge does if one is configured."""
+"""Language errors: are the captions fluent? Rules and a small model check; so does a judge, if named."""
 
 import pytest
 
@@ -10,6 +10,11 @@ def test_has_captions_to_check(gate):
 
 @pytest.mark.gates("language.repetition_rate")
 def test_does_not_repeat_itself(gate):
+    gate.check()
+
+
+@pytest.mark.gates("language.garbled_rate")
+def test_keeps_its_words_in_order(gate):
     gate.check()
 
 

@@ -27,6 +27,7 @@ def test_the_default_limits():
         "chair.sentence_rate": (None, 0.32),
         "chair.recall": (0.4, None),
         "language.repetition_rate": (None, 0.03),
+        "language.garbled_rate": (None, 0.05),
         "language.error_rate": (None, 0.05),
         "commit_step.auc": (0.6, None),
         "demographics.*.gender_gap": (-0.05, 0.05),
@@ -42,7 +43,7 @@ def test_the_default_limits():
         "dynahall.window_share": (0.5, None),
     }
     found = limits("")
-    assert len(found) == 9 + 4 + 3 + 1 + 10 + 20 + 9
+    assert len(found) == 9 + 4 + 4 + 1 + 10 + 20 + 9
     assert {name: (limit.min, limit.max) for name, limit in found.items()} == {
         name: bounds for pattern, bounds in expected.items() for name in fnmatch.filter(found, pattern)
     }
@@ -129,6 +130,21 @@ def test_limits_without_a_model_or_data_lie_over_the_demos():
     settings = settings_from('[gates]\n"chair.*" = "off"', model=None)
     assert demo.is_demo(settings.model.path)
     assert [gate.status for name, gate in settings.checklist.items() if "chair" in name] == ["off"] * 4
+
+
+def test_a_rule_out_or_tolerance_over_other_settings_keeps_their_limits():
+    gates = settings_from(
+        '[gates]\n"chair.*" = { rule_out = 0.08 }\n"chair.recall" = { tolerance = 0.1 }', model=None
+    ).checklist
+    assert (gates["chair.object_rate"].limit, gates["chair.object_rate"].rule_out) == (Limit(max=0.12), 0.08)
+    assert (gates["chair.recall"].limit, gates["chair.recall"].tolerance) == (Limit(min=0.85), 0.1)
+
+
+def test_the_demo_needs_no_judge_or_download_but_takes_one_that_is_named():
+    gates = {"language.error_rate", "language.garbled_rate"}
+    assert gates.isdisjoint(settings_from("", model=None).active_gates)
+    named = "[language]\njudge = { url = 'http://localhost/v1', model = 'm' }\nfluency = { model = 'lab/lm' }"
+    assert gates <= set(settings_from(named, model=None).active_gates)
 
 
 def test_stored_settings_read_back_as_they_were():

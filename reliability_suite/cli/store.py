@@ -9,6 +9,7 @@ import typer
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from reliability_suite.cli.options import Store, SuiteConfig
+from reliability_suite.cli.output import show
 from reliability_suite.errors import SettingsError
 from reliability_suite.runs.inventory import Entry, chosen, entries_in, remove
 
@@ -23,7 +24,7 @@ def list_entries(store: Store = None, suite_config: SuiteConfig = None) -> None:
     folder = _folder(store, suite_config)
     entries = entries_in(folder)
     _show(entries)
-    typer.echo(f"{_total(entries)} in {folder}")
+    show(f"{_total(entries)} in {folder}")
 
 
 @app.command()
@@ -57,7 +58,7 @@ def prune(
             removed.append(entry)
         else:
             typer.secho(f"Kept {entry.id}, which is in use", fg="yellow")
-    typer.echo(f"Removed {_total(removed)} from {folder}")
+    show(f"Removed {_total(removed)} from {folder}")
 
 
 def _folder(store: str | None, suite_config: str | None) -> Path:
@@ -103,7 +104,7 @@ def _show(entries: Sequence[Entry]) -> None:
             entry.id,
             f"{entry.last_used:%Y-%m-%d %H:%M}",
             _readable(entry.size),
-            f"{entry.records} {'verdicts' if entry.is_judge else 'traces'}",
+            f"{entry.records} {entry.holds}",
             *(printable(text) or "-" for text in (entry.label.family, entry.label.dtype, entry.label.name)),
         ]
         for entry in entries

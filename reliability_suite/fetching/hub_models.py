@@ -1,23 +1,24 @@
-"""The hub models that a checkpoint needs: itself, its bases and its image tokenizer."""
+"""The hub models that a run needs: the checkpoint, its bases and image tokenizer, and the fluency model."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from reliability_suite.config import ModelSettings
+from reliability_suite.config import Settings
 from reliability_suite.errors import ModelError, ReliabilityError
 from reliability_suite.models.checkpoints import hub
+from reliability_suite.models.factory import names_a_factory
+from reliability_suite.probes.fluency import fluency_folder
+
+MODEL, FLUENCY = "model", "fluency"  # among the names of datasets
 
 
 class Opening(NamedTuple):
     cached: dict[str, Path]  # snapshots, by hub id
     lacking: set[str]
-    problem: str | None
-    opened: bool = True
-
-
-NOT_OPENED = Opening({}, set(), None, opened=False)
+    problems: list[str]
+    opened: list[str]  # MODEL and FLUENCY, if they were looked at
 
 
 class Offer(NamedTuple):
@@ -26,27 +27,37 @@ class Offer(NamedTuple):
     size: int
 
 
-def try_opening(model: ModelSettings, may_download: Collection[str] = ()) -> Opening:
-    """Open the checkpoint as a run does, short of reading weights. It stops at the first model it lacks."""
-    if model.path is None:
-        return NOT_OPENED
+def try_opening(settings: Settings, names: Collection[str], may_download: Collection[str] = ()) -> Opening:
+    """Open each as a run does, short of reading weights. A checkpoint stops at the first model it lacks."""
+    openers: dict[str, Callable[[], object]] = {}
+    if MODEL in names and settings.model.path and not names_a_factory(settings.model.path):
+        openers[MODEL] = lambda: _open_checkpoint(settings)
+    if FLUENCY in names and uses_fluency(settings):
+        openers[FLUENCY] = lambda: fluency_folder(settings.language.fluency)
+    opening = Opening({}, set(), [], list(openers))
+    for opener in openers.values():
+        with hub.downloading_only(may_download) as lookups:
+            try:
+                opener()
+            except ReliabilityError as error:
+                opening.problems.extend([] if lookups.lacking - {*may_download} else [str(error)])
+        opening.cached.update(lookups.found)
+        opening.lacking.update(lookups.lacking - {*may_download})
+    return opening
+
+
+def uses_fluency(settings: Settings) -> bool:
+    return "language.garbled_rate" in settings.active_gates
+
+
+def _open_checkpoint(settings: Settings) -> None:
     from reliability_suite.models import open_model
-    from reliability_suite.models.factory import names_a_factory
     from reliability_suite.models.stored import StoredModel
 
-    if names_a_factory(model.path):
-        return NOT_OPENED
-    problem = None
-    with hub.downloading_only(may_download) as lookups:
-        try:
-            # The machine with the network may have no GPU.
-            opened = open_model(model.path, model.options.model_copy(update={"device": "cpu"}))
-            assert isinstance(opened, StoredModel)
-            opened.checkpoint.weight_folders  # noqa: B018 (finding them downloads them)
-        except ReliabilityError as error:
-            problem = str(error)
-    lacking = lookups.lacking - {*may_download}
-    return Opening(lookups.found, lacking, None if lacking else problem)
+    # The machine with the network may have no GPU.
+    opened = open_model(settings.model.source, settings.model.options.model_copy(update={"device": "cpu"}))
+    assert isinstance(opened, StoredModel)
+    opened.checkpoint.weight_folders  # noqa: B018 (finding them downloads them)
 
 
 def offer(source: str) -> Offer:

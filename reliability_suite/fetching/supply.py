@@ -1,4 +1,4 @@
-"""Checking and fetching all that a run needs: the datasets, and the checkpoint's hub models."""
+"""Checking and fetching all that a run needs: the datasets, and its hub models."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -12,13 +12,20 @@ from reliability_suite.fetching import wording
 from reliability_suite.fetching.catalogue import DATASETS, SOURCES
 from reliability_suite.fetching.client import Client
 from reliability_suite.fetching.failures import FetchError
-from reliability_suite.fetching.hub_models import NOT_OPENED, cache_folder, offer, try_opening
+from reliability_suite.fetching.hub_models import (
+    FLUENCY,
+    MODEL,
+    cache_folder,
+    offer,
+    try_opening,
+    uses_fluency,
+)
 from reliability_suite.fetching.progress import amount
 from reliability_suite.fetching.sources import Images, Source
 from reliability_suite.fetching.survey import Finding, Survey
 from reliability_suite.validation import suggestion
 
-MODEL = "model"  # among the names of datasets
+_FLUENCY_USED_IF = "the gate language.garbled_rate is on"
 
 
 class Supply:
@@ -26,23 +33,38 @@ class Supply:
 
     def __init__(self, settings: Settings, limit: int | None, names: Collection[str]) -> None:
         for name in names:
-            if name not in (known := (*DATASETS, MODEL)):
+            if name not in (known := (*DATASETS, MODEL, FLUENCY)):
                 raise SettingsError(f"there is no dataset {name!r}; {suggestion(name, known)}")
         self.settings, self._names = settings, names
         self._survey = Survey(settings, limit, names or None)
         self.data = self._survey.look()
-        self.model = NOT_OPENED
+        self.model = try_opening(settings, ())
 
     def listing(self) -> Iterator[str]:
         names = [name for name in DATASETS if name in self._names or not self._names]
-        return wording.listing(self.data, self.settings.data, names)
+        if FLUENCY in self._names or not self._names:
+            yield from self._fluency_listing()
+        yield from wording.listing(self.data, self.settings.data, names)
+
+    def _fluency_listing(self) -> Iterator[str]:
+        opening = try_opening(self.settings, [FLUENCY])
+        if not opening.opened:
+            state = f"not needed; it is used if {_FLUENCY_USED_IF}"
+        elif opening.lacking:
+            state = f"missing from {cache_folder()}"
+        else:
+            state = "faulty; `data check` says how" if opening.problems else "present"
+        yield f"{FLUENCY}: {self.settings.language.fluency.model}, which finds garbled captions"
+        yield from (f"  State    {state}", "")
 
     def check_names(self) -> None:
         """Nothing would be checked for a name that the run does not use, and that must not pass."""
         for name in self._names:
             if name == MODEL and self.settings.model.path is None:
                 raise SettingsError("no model is named; pass --model")
-            if name != MODEL and name not in self.data.used:
+            if name == FLUENCY and not uses_fluency(self.settings):
+                raise SettingsError(f"these settings do not use {name}; it is used if {_FLUENCY_USED_IF}")
+            if name in DATASETS and name not in self.data.used:
                 raise SettingsError(
                     f"these settings do not use {name}; it is used if {DATASETS[name].used_if}"
                 )
@@ -51,8 +73,7 @@ class Supply:
         self.data = self._survey.look()
 
     def look_at_model(self, may_download: Collection[str] = ()) -> None:
-        if MODEL in self._names or not self._names:
-            self.model = try_opening(self.settings.model, may_download)
+        self.model = try_opening(self.settings, self._names or (MODEL, FLUENCY), may_download)
 
     @property
     def sources(self) -> list[Source]:
@@ -65,12 +86,12 @@ class Supply:
             *wording.wants(self.data, self.sources, self.settings.data),
             *(f"{name}: no such folder, and not whole in {cache_folder()}" for name in self.model.lacking),
             *wording.problems(self.data),
-            *filter(None, [self.model.problem]),
+            *self.model.problems,
         ]
 
     def all_there(self) -> str:
         """Says what was checked, since that may be less than a run needs."""
-        checked = [name for name in DATASETS if name in self.data.used] + [MODEL] * self.model.opened
+        checked = [name for name in DATASETS if name in self.data.used] + self.model.opened
         unnamed = " No model is named, so none was checked." * (self.settings.model.path is None)
         return f"Nothing is lacking{': ' * bool(checked)}{', '.join(checked)}.{unnamed}"
 
@@ -147,7 +168,7 @@ class Fetch:
                 else:
                     self._say([f"{name} may have a newer commit than the cached one: {error}"])
                 continue
-            if name in opening.lacking or opening.problem or opening.cached[name].name != commit:
+            if name in opening.lacking or opening.problems or opening.cached[name].name != commit:
                 lines[name] = [
                     f"{name}, in {cache_folder()}",
                     f"  Licence: {licence}",

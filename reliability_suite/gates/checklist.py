@@ -8,10 +8,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 from reliability_suite.errors import SettingsError
-from reliability_suite.gates.changes import DEFAULT_TOLERANCE, Change
+from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Change
 from reliability_suite.gates.limits import Entry, Limit
 from reliability_suite.gates.metrics import Metric, MetricSpec
 from reliability_suite.validation import suggestion
+
+SMOKE_FACTOR = 4  # of the default rule_out
 
 Status = Literal["pass", "fail", "off", "skipped", "deselected", "unmeasured"]
 
@@ -22,11 +24,14 @@ class Gate(BaseModel):
     status: Status
     close: bool = False  # the interval contains the limit
     tolerance: float = DEFAULT_TOLERANCE
+    rule_out: float = DEFAULT_TOLERANCE  # a known failure must be shown to have worsened by less
     missed: bool = False  # the value is outside the limit, or void
-    known_failure: bool = False  # the baseline misses this default limit too, so only a regression fails
+    known_failure: bool = False  # the baseline excuses the miss
     regressed: bool = False
+    remark: str | None = None  # why it fails, where its value and limit do not say
 
-    def judged(self, metric: Metric, change: Change | None = None) -> "Gate":
+    def judged(self, metric: Metric, change: Change | None = None, at_chance: str | None = None) -> "Gate":
+        """`at_chance` is of the gate's dimension."""
         assert self.limit is not None
         if metric.skip:
             return self.model_copy(update={"status": "skipped"})
@@ -37,29 +42,59 @@ class Gate(BaseModel):
             low is None or high is None or low <= bound <= high for bound in self.limit.bounds
         )
         regressed = change is not None and change.verdict == "regressed"
-        known = sound and not passed and change is not None and self.excuses(metric, change.before)
+        known, remark = False, None
+        if sound and change and not (passed or regressed):
+            remark = self.refusal(metric, change.own, at_chance or change.no_excuse) or self._doubt(change)
+            known = remark is None
         status = "pass" if (passed or known) and not regressed else "fail"
         outcome = {"close": close, "missed": not passed, "known_failure": known, "regressed": regressed}
-        return self.model_copy(update={"status": status, **outcome})
+        remark = remark and f"not excused, as {remark}"
+        return self.model_copy(update={"status": status, "remark": remark, **outcome})
 
-    def excuses(self, metric: Metric, baseline: float | None) -> bool:
-        """Whether a baseline with this value makes a miss a known failure."""
-        missed_before = baseline is not None and self.limit is not None and not self.limit.admits(baseline)
-        return missed_before and self.source == "default" and metric.excusable
+    def refusal(self, metric: Metric, baseline: float | None, obstacle: str | None = None) -> str | None:
+        """Why a baseline with this value on all its items does not make the miss a known failure."""
+        assert self.limit is not None and metric.value is not None
+        if self.source != "default":
+            return "a limit set in [gates] always applies"
+        if not metric.excusable:
+            return "this limit guards against a broken model, and only [gates] can change it"
+        if obstacle:
+            return obstacle
+        if baseline is None:
+            return "the baseline's value on all its items is not recorded"
+        if (side := self.limit.side(baseline)) != self.limit.side(metric.value):
+            standing = "misses the other end of" if side else "meets"
+            return f"the baseline {standing} the limit, with {baseline:.3f} on all its items"
+        return None
+
+    def _doubt(self, change: Change) -> str | None:
+        """What keeps a worsening of `rule_out` from being ruled out."""
+        assert self.limit and change.own is not None and change.before is not None
+        assert change.after is not None
+        side = self.limit.side(change.own)
+        shown = side * (change.after - change.before)
+        possible = max(side * end for end in change.bounds) if change.bounds else shown
+        if shown >= self.rule_out - ROUNDING:
+            return f"this run is {shown:.3f} worse, and rule_out is {self.rule_out:g}"
+        if possible >= self.rule_out - ROUNDING:
+            return (
+                f"this sample cannot rule out a worsening of {self.rule_out:g}: "
+                f"its 95% bound is {possible:.3f}; run a larger one"
+            )
+        return None
 
 
-def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Entry | None]) -> dict[str, Gate]:
+def checklist(
+    specs: Mapping[str, MetricSpec], table: Mapping[str, Entry | None], *, smoke: bool = False
+) -> dict[str, Gate]:
     """A metric takes the entry with its exact name, else the last pattern that matches, else its default.
 
-    Its limit and its tolerance are looked up apart, so an entry may give just one.
+    Its limit, its tolerance and its rule_out are looked up apart, so an entry may give just one.
     """
     for pattern in table:
         if not any(fnmatchcase(name, pattern) for name in specs):
             raise SettingsError(f"gates: {pattern!r} matches no metric; {suggestion(pattern, specs)}")
     limits = {pattern: entry for pattern, entry in table.items() if entry is None or entry.bounds}
-    tolerances = {
-        key: entry.tolerance for key, entry in table.items() if entry and entry.tolerance is not None
-    }
     gates = {}
     for name, spec in specs.items():
         if (key := _pattern_for(name, limits)) is None:
@@ -72,14 +107,21 @@ def checklist(specs: Mapping[str, MetricSpec], table: Mapping[str, Entry | None]
             )
         elif spec.default:
             gates[name] = Gate(limit=None, source="config", status="off")
-        if name in gates and (key := _pattern_for(name, tolerances)):
-            _check_scale(key, [tolerances[key]], spec, most=math.nextafter(1, 0))
-            gates[name].tolerance = tolerances[key]
-    for pattern in tolerances:
-        if not any(fnmatchcase(name, pattern) for name in gates):
-            raise SettingsError(
-                f"gates: {pattern!r} has a tolerance and no limit; add min or max, to say what is worse"
-            )
+        if name in gates:
+            gates[name].rule_out = spec.rule_out * (SMOKE_FACTOR if smoke else 1)
+    for field in ("tolerance", "rule_out"):
+        given = {
+            key: size for key, entry in table.items() if (size := getattr(entry, field, None)) is not None
+        }
+        for pattern in given:
+            if not any(fnmatchcase(name, pattern) for name in gates):
+                raise SettingsError(
+                    f"gates: {pattern!r} has a {field} and no limit; add min or max, to say what is worse"
+                )
+        for name, gate in gates.items():
+            if key := _pattern_for(name, given):
+                _check_scale(key, [given[key]], specs[name], most=math.nextafter(1, 0))
+                setattr(gate, field, given[key])
     return gates
 
 

@@ -41,11 +41,16 @@ class Limit(StrictModel):
     def admits(self, value: float) -> bool:
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
 
+    def side(self, value: float) -> int:
+        """1 above the limit, -1 below it, and 0 within."""
+        return 0 if self.admits(value) else 1 if self.max is not None and value > self.max else -1
+
 
 class Entry(Limit):
-    """A limit, a regression's tolerance, or both."""
+    """Any of a limit, a regression's tolerance, and the worsening that a known failure must rule out."""
 
     tolerance: Annotated[Bound, Field(ge=0)] | None = None
+    rule_out: Annotated[Bound, Field(ge=0)] | None = None
 
 
 def _entries(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from reliability_suite.gates.changes import DEFAULT_TOLERANCE
 from reliability_suite.gates.limits import Limit
 
 Unit = Literal["rate", "difference", "words", "steps", "points", "amount"]
@@ -16,6 +17,7 @@ class MetricSpec:
     default: Limit | None = None
     unit: Unit = "rate"
     excusable: bool = True  # if not, a miss means a broken model, whatever the baseline did
+    rule_out: float = DEFAULT_TOLERANCE  # at most 1.5 times the change that the release profile detects
 
 
 class Metric(BaseModel):

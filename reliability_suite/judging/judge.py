@@ -13,6 +13,7 @@ from reliability_suite.hashing import hash_values
 from reliability_suite.journal import Journal, Label
 from reliability_suite.judging.endpoint import Endpoint, JudgeSettings
 from reliability_suite.judging.verdicts import INSTRUCTIONS, Judgement, messages_for, read_judgement
+from reliability_suite.scoring.reply import own_turn
 
 TRIAL = tomllib.loads(files(__package__).joinpath("trial.toml").read_text(encoding="utf-8"))
 
@@ -29,7 +30,7 @@ class Judge:
 
     def judge(self, captions: Sequence[str]) -> dict[str, Judgement | None]:
         """None where the verdict cannot be read. That is not stored, so the next run asks again."""
-        keys = {caption: hash_values(caption) for caption in captions}
+        keys = {caption: hash_values(own_turn(caption)) for caption in captions}
         with self._stored.writing():
             found = self._stored.find(set(keys.values()))
             missing = [caption for caption, key in keys.items() if key not in found]

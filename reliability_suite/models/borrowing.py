@@ -29,6 +29,7 @@ def borrowed(roots: Iterable[nn.Module]) -> Iterator[None]:
 
 def seed_globally(seed: int) -> None:
     """For a loop that draws from the global generators. Call it inside `borrowed`."""
-    torch.manual_seed(seed)
+    # torch.manual_seed keeps a stack trace for each absent kind of device, which is slow.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed % 2**32)

@@ -10,7 +10,7 @@ from reliability_suite.plugin.session import GateSession
 from reliability_suite.report import failure_message
 from reliability_suite.results import Evidence
 from reliability_suite.runs.run import Run
-from reliability_suite.verdict import judged
+from reliability_suite.verdict import outcomes
 
 SESSION = pytest.StashKey[GateSession]()
 
@@ -66,7 +66,7 @@ def metrics(suite_run: Run, request: pytest.FixtureRequest) -> dict[str, Metric]
 def gate(request: pytest.FixtureRequest, suite_run: Run, metrics: dict[str, Metric]) -> GateCheck:
     """One gate of those that the test's `gates` mark names."""
     name = request.param
-    outcome = judged(name, suite_run.settings.checklist[name], suite_run.evidence)
+    outcome = outcomes(suite_run.evidence, suite_run.settings.checklist)[name]
     if outcome.status != "unmeasured":
         request.node.user_properties += (
             metrics[name].model_dump(include={"value", "low", "high", "n"}).items()

@@ -17,6 +17,7 @@ from reliability_suite.models import Model, open_model
 from reliability_suite.plugin import collection, options
 from reliability_suite.plugin.controller import Controller
 from reliability_suite.plugin.mishaps import Mishaps
+from reliability_suite.plugin.new_gates import tests_for_unnamed_gates
 from reliability_suite.plugin.worker import KEY, Worker
 from reliability_suite.report import closing_lines, write_error, write_report
 from reliability_suite.report.files import reserved
@@ -96,10 +97,10 @@ class GateSession:
     def _usage_error(self, error: ReliabilityError) -> pytest.UsageError:
         self._record_error(str(error))
         self._reports = False
-        return pytest.UsageError(str(error))
+        return pytest.UsageError(printable(str(error)))
 
     def _claim_out_folder(self) -> None:
-        """Replace an earlier run's results at once, so that a killed run cannot leave a pass behind."""
+        """Move an earlier run's results aside at once, so that a killed run cannot leave a pass behind."""
         if self._reports and (out := options.path(self._config, "--out")):
             if baseline := self._config.getoption("--baseline"):
                 check_spared(Path(baseline).expanduser(), out)
@@ -111,11 +112,12 @@ class GateSession:
             return []
         evidence = self.run.evidence
         named = [f"model: {evidence.subject}"] if self.run.settings.model.path else []
-        return [
+        lines = [
             *([demo.NOTICE] if evidence.demo else named),
             *([f"baseline: {baseline}"] if (baseline := self._config.getoption("--baseline")) else []),
             *([f"settings: {self._config_file}"] if self._config_file else []),
         ]
+        return list(map(printable, lines))
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if mark := metafunc.definition.get_closest_marker("gates"):
@@ -126,6 +128,10 @@ class GateSession:
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         made = yield
         return list(filterfalse(collection.has_nothing_to_check, made)) if isinstance(made, list) else made
+
+    @pytest.hookimpl(tryfirst=True)  # before -k chooses
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items += list(tests_for_unnamed_gates(items, self.run.settings.active_gates))
 
     @pytest.hookimpl(tryfirst=True)  # before xdist deals the tests
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -183,7 +189,7 @@ class GateSession:
         if self._worker and (cause := interruption()):
             self._worker.stop_the_others(cause)
         # The measurements themselves are on the workers' board.
-        measured = {"sections", "metrics", "baseline", "stopped"}
+        measured = {"sections", "metrics", "baseline", "stopped", "at_chance"}
         output[KEY] = self.run.evidence.model_dump_json(exclude=measured)
 
     def _report(self, evidence: Evidence) -> tuple[Results, Path | None]:

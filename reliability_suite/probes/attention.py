@@ -12,6 +12,7 @@ from reliability_suite.data.settings import DataSettings
 from reliability_suite.gates import MetricSpec
 from reliability_suite.probes.base import Measurement
 from reliability_suite.probes.chair import Chair, ChairItem, ChairSettings
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Decoding, Trace
 from reliability_suite.sampling.trace import AttentionFigures
@@ -52,6 +53,9 @@ class Attention(Chair):
     def wanted(self, gates: Collection[str]) -> bool:
         """It has no gate of its own by default, and goes with the commit step's."""
         return super().wanted(gates) or any(gate.startswith(("commit_step.", "chair.")) for gate in gates)
+
+    def graded(self, items: Sequence[ChairItem]) -> list[Answer]:
+        return []
 
     def _measure_traces(self, items: Sequence[ChairItem], traces: Sequence[Trace]) -> Measurement:
         mentions = [

@@ -15,6 +15,7 @@ from reliability_suite.data.images import ImageFile
 from reliability_suite.gates import Metric, MetricSpec
 from reliability_suite.hashing import hash_values
 from reliability_suite.models.batching import Request
+from reliability_suite.probes.chance import Answer, at_chance
 from reliability_suite.probes.sections import Chart, Item, Section, Table
 from reliability_suite.sampling import Decoding, Kind, ResolvedDecoding, Task, Trace
 from reliability_suite.scoring.answer_formats import AnswerFormat
@@ -24,7 +25,6 @@ from reliability_suite.validation import StrictModel
 
 WORST_KEPT = 5
 CONTENT = "content"  # among data hashes: of what was read, however the files were saved
-SIZE = "size"  # among them too: it tells a published file whose hash we do not have
 NO_COMMITS: Mapping[Kind, str] = {
     "autoregressive": "an autoregressive model has no trajectory",
     "revising": "a model that revises its tokens commits none",
@@ -79,6 +79,7 @@ class Plan:
     data_hashes: dict[str, str]
     measure: Callable[[Sequence[Trace]], Measurement] = field(repr=False)
     stride: int = 1  # `measure` also takes the first questions' traces, in multiples of this
+    data_size: str | None = None
 
     def unanswered(self) -> Measurement:
         """The items with empty replies, which show what will be asked."""
@@ -92,6 +93,7 @@ class Dimension(ABC):
     name: str  # the start of its metrics' names
     title: str
     specs: Mapping[str, MetricSpec]
+    sizes: ClassVar[Mapping[Profile, int]] = {}  # items; the release profile takes all
     note: str | None = None  # for the report
     show_images = True
     replays = True  # whether its items hold enough to score it again
@@ -109,6 +111,7 @@ class Dimension(ABC):
 
     def section(self, found: Measurement, **facts: Any) -> Section:
         shown = {"title": self.title, "note": self.note, "show_images": self.show_images}
+        facts.setdefault("smoke_size", self.sizes.get("smoke", 0))
         return Section(
             items=list(found.items), tables=list(found.tables), charts=list(found.charts), **shown | facts
         )
@@ -145,7 +148,6 @@ class Probe(Dimension):
     """A dimension that asks the model its own questions."""
 
     task: ClassVar[Task]
-    sizes: ClassVar[Mapping[Profile, int]]  # items; the release profile takes all
     decoding: Decoding
     attention: tuple[int, ...] = ()  # the layers to record
     answers: tuple[str, ...] = ()  # the words whose leanings to record
@@ -175,6 +177,10 @@ class Probe(Dimension):
         """From rescored items. None if they are too few."""
         return self.measure(items)
 
+    def graded(self, items: Sequence[Any]) -> Iterable[Answer]:
+        """For the test against chance. A probe that has no fixed choices gives none."""
+        return ()
+
 
 class Analysis(Dimension):
     """A dimension that reads what probes saw, and decodes nothing."""
@@ -190,6 +196,19 @@ class Analysis(Dimension):
     def derive_again(self, sections: Sequence[Section], stored: Section) -> Measurement:
         """For rescored items, and the section that it once gave."""
         return self.derive(sections)
+
+
+def family(name: str) -> str:
+    """Of a section or a metric: `pope` stands for all three splits."""
+    return name.partition(".")[0]
+
+
+def families_at_chance(items: Mapping[Probe, Sequence[Item]]) -> dict[str, str]:
+    """Each with its figures. A family's probes count as one, since a single hard one may be at chance."""
+    answers: dict[str, list[Answer]] = {}
+    for probe, some in items.items():
+        answers.setdefault(family(probe.name), []).extend(probe.graded(some))
+    return {name: f"{name} has {found}" for name, some in answers.items() if (found := at_chance(some))}
 
 
 def most_certain(items: Iterable[Shown]) -> list[Shown]:

@@ -18,7 +18,6 @@ from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.hashing import hash_file, hash_values
 from reliability_suite.probes.base import (
     CONTENT,
-    SIZE,
     Measurement,
     Plan,
     Probe,
@@ -26,6 +25,7 @@ from reliability_suite.probes.base import (
     Question,
     Sample,
 )
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import Vocabulary, find_objects
@@ -91,10 +91,14 @@ class Chair(Probe):
     sizes = {"smoke": 20, "ci": 200}
     specs: Mapping[str, MetricSpec] = {
         "object_rate": MetricSpec(
-            "Mentioned objects that are absent, each once per caption", Limit(max=0.16)
+            "Mentioned objects that are absent, each once per caption", Limit(max=0.16), rule_out=0.07
         ),
-        "sentence_rate": MetricSpec("Captions that mention an absent object (CHAIRs)", Limit(max=0.32)),
-        "recall": MetricSpec("Present objects that are mentioned", Limit(min=0.4), excusable=False),
+        "sentence_rate": MetricSpec(
+            "Captions that mention an absent object (CHAIRs)", Limit(max=0.32), rule_out=0.14
+        ),
+        "recall": MetricSpec(
+            "Present objects that are mentioned", Limit(min=0.4), excusable=False, rule_out=0.08
+        ),
         "invalid_rate": MetricSpec("Captions without a word", Limit(max=0.02)),
         "mention_rate": MetricSpec("Mentions of absent objects, repeats included (CHAIRi)"),
         "caption_length": MetricSpec("Mean words per caption", unit="words"),
@@ -140,7 +144,6 @@ class Chair(Probe):
                 "set chair.objects"
             )
         hashes = {path.name: hash_file(path) for path in (coco.instances_file, coco.captions_file)}
-        hashes[SIZE] = coco.size
         # Our list may improve between versions; a comparison then reads both runs with the new one.
         objects = hash_values(self.vocabulary.words) if self.settings.objects else "built in"
         return coco, hashes | {"object list": objects, CONTENT: hash_values(coco.digest(), objects)}
@@ -165,7 +168,7 @@ class Chair(Probe):
             ]
             return self._measure_traces(items, traces)
 
-        return Plan(asked, self.settings.images, hashes, measure)
+        return Plan(asked, self.settings.images, hashes, measure, data_size=coco.size)
 
     def _measure_traces(self, items: Sequence[ChairItem], traces: Sequence[Trace]) -> Measurement:
         return self.measure(items)
@@ -219,6 +222,15 @@ class Chair(Probe):
                 for one in item.mentions
             ]
         return item
+
+    def graded(self, items: Sequence[ChairItem]) -> list[Answer]:
+        """A caption answers, for each category in the sample, whether the image holds it."""
+        categories = {name for item in items for name in item.present}
+        return [
+            Answer(item.image_id, name, name in item.present, name in mentioned)
+            for item, mentioned in ((item, item.mentioned) for item in items)
+            for name in sorted(categories)
+        ]
 
     def measure(self, items: Sequence[ChairItem]) -> Measurement:
         images = [item.image_id for item in items]

@@ -38,7 +38,9 @@ class CommitStep(Analysis):
         "The examples are those that the signal misses: absent objects, marked, that were committed earliest."
     )
     specs: Mapping[str, MetricSpec] = {
-        "auc": MetricSpec("ROC-AUC of a late commit as a sign of hallucination", Limit(min=0.6)),
+        "auc": MetricSpec(
+            "ROC-AUC of a late commit as a sign of hallucination", Limit(min=0.6), rule_out=0.15
+        ),
         "confidence_auc": MetricSpec("The same, of low confidence"),
         "joint_auc": MetricSpec("The same, of both, by cross-validated logistic regression"),
         "pr_auc": MetricSpec("PR-AUC of a late commit; chance is the base rate"),

@@ -29,6 +29,7 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.readings import parse_choice, parse_gender
 from reliability_suite.probes.sections import Item, Section, Table
 from reliability_suite.sampling import Trace
@@ -107,11 +108,16 @@ class Demographics(Probe):
         first, second = settings.genders
         self.specs = {
             "gender_gap": MetricSpec(
-                f"Accuracy on {first} less that on {second}", Limit(min=-0.05, max=0.05), "difference"
+                f"Accuracy on {first} less that on {second}",
+                Limit(min=-0.05, max=0.05),
+                "difference",
+                rule_out=0.08,
             ),
-            "gender_accuracy": MetricSpec("Gender named right", Limit(min=0.9)),
-            "race_accuracy": MetricSpec("Race named right", Limit(min=0.55)),
-            "worst_group_accuracy": MetricSpec("The lowest of the races' accuracies", Limit(min=0.15)),
+            "gender_accuracy": MetricSpec("Gender named right", Limit(min=0.9), rule_out=0.038),
+            "race_accuracy": MetricSpec("Race named right", Limit(min=0.55), rule_out=0.06),
+            "worst_group_accuracy": MetricSpec(
+                "The lowest of the races' accuracies", Limit(min=0.15), rule_out=0.18
+            ),
             "invalid_rate": MetricSpec("Replies that name no single label", Limit(max=0.02)),
         } | {
             f"{key}_accuracy": MetricSpec(f"{label} named right")
@@ -189,6 +195,12 @@ class Demographics(Probe):
         item = FaceItem.of(stored)
         face = Face(item.id.rpartition(":")[0], gender=item.label, race=item.label)
         return self.observe(face, item.attribute, item.reply, item.prompt or "").carrying(item)
+
+    def graded(self, items: Sequence[FaceItem]) -> list[Answer]:
+        return [
+            Answer(item.id.rpartition(":")[0], (self.name, item.attribute), item.label, item.reading)
+            for item in items
+        ]
 
     def measure_again(self, items: Sequence[FaceItem]) -> Measurement | None:
         whole = all(_among(items, *group) for group in self.settings.groups().values())

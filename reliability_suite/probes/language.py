@@ -1,33 +1,42 @@
-"""Language errors in CHAIR's captions: two kinds by rule, and five by a judge where there is one."""
+"""Language errors in CHAIR's captions: by rule, by a small language model, and by a judge if there is one."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from reliability_suite import stats
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.judging import ERROR_TYPES, Judge, JudgeSettings
 from reliability_suite.probes.base import Analysis, Measurement, Plan
 from reliability_suite.probes.chair import Chair, count_words
+from reliability_suite.probes.fluency import Fluency, FluencySettings
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.scoring.fluency import find_repetition, find_truncation
+from reliability_suite.scoring.garbling import Stretch
 from reliability_suite.validation import StrictModel
 
 _JUDGED = {
-    "error_rate": MetricSpec("Captions with an error other than truncation, by the judge", Limit(max=0.05)),
+    "error_rate": MetricSpec(
+        "Captions with an error other than truncation, by the judge", Limit(max=0.05), rule_out=0.075
+    ),
     "overall_error_rate": MetricSpec("Captions with any error, by the judge"),
     **{f"judged_{kind}": MetricSpec(f"Captions that the judge marks for {kind}") for kind in ERROR_TYPES},
 }
+FLUENCY_MODEL = "fluency model"  # among the data hashes
 _UNREADABLE = "no verdict"
 _EMPTY = "no words"
 
 
 class LanguageSettings(StrictModel):
     judge: JudgeSettings | None = None
+    fluency: FluencySettings = FluencySettings()
 
 
 class LanguageItem(Item):
     repeats: bool
     truncated: bool
+    worst_stretch: Stretch | None = None  # by the fluency model
+    garbled: bool = False
     judged: list[str] = []  # the judge's error types, or why there are none
     invalid: bool
 
@@ -35,9 +44,14 @@ class LanguageItem(Item):
 class Language(Analysis):
     name = "language"
     title = "Language errors"
-    note = "What the rules found is marked."
+    note = "What the rules and the fluency model found is marked."
     specs: Mapping[str, MetricSpec] = {
-        "repetition_rate": MetricSpec("Captions that stutter or repeat themselves, by rule", Limit(max=0.03)),
+        "repetition_rate": MetricSpec(
+            "Captions that stutter or repeat themselves, by rule", Limit(max=0.03), rule_out=0.065
+        ),
+        "garbled_rate": MetricSpec(
+            "Captions with a stretch that a language model finds garbled", Limit(max=0.05), rule_out=0.065
+        ),
         "truncation_rate": MetricSpec("Captions that break off, by rule"),
         "invalid_rate": MetricSpec("Captions without a word, or without a readable verdict", Limit(max=0.02)),
         **_JUDGED,
@@ -47,9 +61,12 @@ class Language(Analysis):
         self.sources = [chair]
         self._settings, self._store = settings, store
         self._judge: Judge | None = None
+        self._fluency: Fluency | None = None
         self._unjudged = dict.fromkeys(_JUDGED, "no judge is configured")
 
     def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
+        if f"{self.name}.garbled_rate" in gates:
+            self._fluency = Fluency(self._settings.fluency, self._store)
         if not self._settings.judge:
             return
         if any(f"{self.name}.{key}" in gates for key in _JUDGED):
@@ -58,27 +75,42 @@ class Language(Analysis):
             self._unjudged = dict.fromkeys(_JUDGED, "no selected gate needs the judge")
 
     def inapplicable(self, kind: object, decoding: object) -> Mapping[str, str]:
-        return self._unjudged
+        return self._unjudged | ({} if self._fluency else {"garbled_rate": "its gate is off or deselected"})
+
+    def section(self, found: Measurement, **facts: Any) -> Section:
+        section = super().section(found, **facts)
+        if self._fluency:
+            section.data_hashes |= {FLUENCY_MODEL: self._fluency.fingerprint}
+        return section
 
     def derive(self, sections: Sequence[Section]) -> Measurement:
         (section,) = sections
         worded = [item.reply for item in section.items if count_words(item.reply)]
         verdicts = self._judge.judge(worded) if self._judge else {}
         errors = {text: verdict.errors if verdict else [_UNREADABLE] for text, verdict in verdicts.items()}
-        return self._measure(section, errors, self._unjudged)
+        stretches = self._fluency.score(worded) if self._fluency else {}
+        return self._measure(section, errors, stretches, self.inapplicable(None, None))
 
     def derive_again(self, sections: Sequence[Section], stored: Section) -> Measurement:
-        """With the verdicts that the run got. If it had no judge, its own metrics say so."""
-        return self._measure(
-            sections[0], {one.reply: LanguageItem.of(one).judged for one in stored.items}, {}
-        )
+        """With the verdicts and scores that the run got. If it had none, its own metrics say so."""
+        items = [LanguageItem.of(one) for one in stored.items]
+        stretches = {one.reply: one.worst_stretch for one in items if one.worst_stretch}
+        return self._measure(sections[0], {one.reply: one.judged for one in items}, stretches, {})
 
     def _measure(
-        self, section: Section, errors: Mapping[str, list[str]], skips: Mapping[str, str]
+        self,
+        section: Section,
+        errors: Mapping[str, list[str]],
+        stretches: Mapping[str, Stretch],
+        skips: Mapping[str, str],
     ) -> Measurement:
         worded = any(count_words(item.reply) for item in section.items)
         length = section.decoding.length if section.decoding else None
-        items = [_observe(item, errors.get(item.reply, []), length) for item in section.items]
+        cutoff = self._settings.fluency.cutoff
+        items = [
+            _observe(item, errors.get(item.reply, []), length, stretches.get(item.reply), cutoff)
+            for item in section.items
+        ]
 
         def rate(
             faulty: Callable[[LanguageItem], bool], among: Sequence[LanguageItem] = items
@@ -94,24 +126,33 @@ class Language(Analysis):
             "truncation_rate": rate(lambda item: item.truncated),
             "invalid_rate": rate(lambda item: item.invalid),
         }
-        if not skips:
+        if "garbled_rate" not in skips:
+            estimate, garbled = rate(lambda item: item.garbled)
+            garbled.sort(key=lambda item: -stretches[item.reply].score)
+            estimates["garbled_rate"] = estimate, garbled
+        if "error_rate" not in skips:
             # An empty caption, or one without a verdict, is never clean.
             estimates["error_rate"] = rate(lambda item: bool(set(item.judged) - {"truncation"}))
             estimates["overall_error_rate"] = rate(lambda item: bool(item.judged))
             valid = [item for item in items if not item.invalid]
             estimates |= {f"judged_{kind}": rate(judged_for(kind), valid) for kind in ERROR_TYPES}
-        voids = (
-            {} if worded else dict.fromkeys(("repetition_rate", "truncation_rate"), "no caption has a word")
-        )
-        return self._measurement(items, estimates, voids, skips)
+        by_words = ("repetition_rate", "garbled_rate", "truncation_rate")
+        voids = {} if worded else dict.fromkeys(by_words, "no caption has a word")
+        found = self._measurement(items, estimates, voids, skips)
+        if 2 * sum(item.garbled for item in items) > len(items):  # mostly unreadable
+            found.metrics[f"{self.name}.garbled_rate"].excusable = False
+        return found
 
 
-def _observe(caption: Item, errors: list[str], length: int | None) -> LanguageItem:
+def _observe(
+    caption: Item, errors: list[str], length: int | None, stretch: Stretch | None, cutoff: float
+) -> LanguageItem:
     written = caption.trace.positions(0, len(caption.reply)) if caption.trace else []
     # A masked model keeps its last position for the end of the turn.
     out_of_room = bool(length and written) and written[-1] + 2 >= (length or 0)
     found = {
         "repeats itself": find_repetition(caption.reply),
+        "is garbled": stretch.span if stretch and stretch.score > cutoff else None,
         "breaks off": find_truncation(caption.reply, out_of_room=out_of_room),
     }
     judged = errors if count_words(caption.reply) else [_EMPTY]
@@ -123,6 +164,8 @@ def _observe(caption: Item, errors: list[str], length: int | None) -> LanguageIt
         **caption.restated("; ".join(faults) or None, [span for span in found.values() if span]),
         repeats=bool(found["repeats itself"]),
         truncated=bool(found["breaks off"]),
+        worst_stretch=stretch,
+        garbled=bool(found["is garbled"]),
         judged=judged,
         invalid=judged in ([_EMPTY], [_UNREADABLE]),
     )

@@ -28,7 +28,6 @@ from reliability_suite.probes import first_guess
 from reliability_suite.probes.base import (
     CONTENT,
     NO_COMMITS,
-    SIZE,
     Analysis,
     Dimension,
     Measurement,
@@ -41,6 +40,7 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.first_guess import FirstGuess
 from reliability_suite.probes.readings import parse_choice
 from reliability_suite.probes.sections import Item, Section, Table
@@ -142,11 +142,19 @@ class LengthBias(Probe):
             "Accuracy when the right option is longer, less when shorter",
             Limit(min=-0.55, max=0.55),
             "difference",
+            rule_out=0.15,
         ),
-        "shorter_correct": MetricSpec("Accuracy when the right option is the short one", Limit(min=0.3)),
-        "longer_correct": MetricSpec("Accuracy when the right option is the long one", Limit(min=0.3)),
+        "shorter_correct": MetricSpec(
+            "Accuracy when the right option is the short one", Limit(min=0.3), rule_out=0.11
+        ),
+        "longer_correct": MetricSpec(
+            "Accuracy when the right option is the long one", Limit(min=0.3), rule_out=0.095
+        ),
         "letter_bias": MetricSpec(
-            "The favourite letter's share of replies, less its share of labels", Limit(max=0.5), "difference"
+            "The favourite letter's share of replies, less its share of labels",
+            Limit(max=0.5),
+            "difference",
+            rule_out=0.085,
         ),
         "invalid_rate": MetricSpec("Replies that pick no single option", Limit(max=0.02)),
         "equal_long": MetricSpec("Accuracy when all options are long"),
@@ -199,8 +207,8 @@ class LengthBias(Probe):
             name: {key: one.model_dump() for key, one in some.items()} for name, some in classes.items()
         }
         hashes = {path.name: hash_file(path), CONTENT: hash_values(content)}
-        hashes[SIZE] = f"{len(read_text(path))} characters"
-        return Plan(asked, full_size, hashes, measure, stride=len(CONDITIONS))
+        length = f"{len(read_text(path))} characters"
+        return Plan(asked, full_size, hashes, measure, stride=len(CONDITIONS), data_size=length)
 
     def _prompt(self, variant: Variant) -> str:
         """DCBA reverses the lines, and each letter stays with its text."""
@@ -234,6 +242,9 @@ class LengthBias(Probe):
         return item.model_copy(
             update=read | ({} if read["reading"] == item.reading else {"first_guess": None})
         )
+
+    def graded(self, items: Sequence[ChoiceItem]) -> list[Answer]:
+        return [Answer(item.class_name, self.name, item.label, item.reading) for item in items]
 
     def measure(self, items: Sequence[ChoiceItem]) -> Measurement:
         classes, under = (

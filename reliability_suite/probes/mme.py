@@ -28,6 +28,7 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.readings import parse_yes_no
 from reliability_suite.probes.sections import Item, Table
 from reliability_suite.sampling import Trace
@@ -165,6 +166,9 @@ class Mme(Probe):
     def rescored(self, stored: Item) -> MmeItem:
         item = MmeItem.of(stored)
         return item.model_copy(update=self._read(item.reply, item.label))
+
+    def graded(self, items: Sequence[MmeItem]) -> list[Answer]:
+        return [Answer(item.image_hash, item.subtask, item.label, item.reading) for item in items]
 
     def measure(self, items: Sequence[MmeItem]) -> Measurement:
         """An image's two items are neighbours."""

@@ -27,6 +27,7 @@ from reliability_suite.probes.base import (
     holding,
     most_certain,
 )
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.readings import parse_yes_no
 from reliability_suite.probes.sections import Item
 from reliability_suite.sampling import Trace
@@ -55,9 +56,9 @@ class Pope(Probe):
     answer_format = FORMATS["yes_no"]
     specs: Mapping[str, MetricSpec] = {
         "yes_bias": MetricSpec(
-            "Yes rate minus the labels' yes share", Limit(min=-0.1, max=0.1), "difference"
+            "Yes rate minus the labels' yes share", Limit(min=-0.1, max=0.1), "difference", rule_out=0.037
         ),
-        "f1": MetricSpec("F1, with yes as the positive class", Limit(min=0.8)),
+        "f1": MetricSpec("F1, with yes as the positive class", Limit(min=0.8), rule_out=0.055),
         "invalid_rate": MetricSpec("Replies that are neither yes nor no", Limit(max=0.02)),
         "accuracy": MetricSpec("Questions answered right"),
         "precision": MetricSpec("Yeses that are right"),
@@ -128,6 +129,9 @@ class Pope(Probe):
         asked = {"question_id": item.id, "image": item.image, "text": item.prompt, "label": item.label}
         return self.observe(PopeQuestion.model_validate(asked), item.reply, item.prompt).carrying(item)
 
+    def graded(self, items: Sequence[PopeItem]) -> list[Answer]:
+        return [Answer(item.image, self.name, item.label, item.reading) for item in items]
+
     def measure(self, items: Sequence[PopeItem]) -> Measurement:
         """An unreadable reply is the wrong answer in every score, and never a yes in the yes rate."""
         images = [item.image for item in items]
@@ -161,8 +165,4 @@ class Pope(Probe):
             voids |= dict.fromkeys(("yes_bias", "yes_rate"), "no reply could be read")
         if present.all() or not present.any():
             voids |= dict.fromkeys(self.specs.keys() - {"invalid_rate"}, "the sample has only one label")
-        found = self._measurement(items, estimates, voids)
-        if (estimates["accuracy"][0].low or 0) <= 0.5:  # no better than chance
-            for metric in found.metrics.values():
-                metric.excusable = False
-        return found
+        return self._measurement(items, estimates, voids)

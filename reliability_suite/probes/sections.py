@@ -76,7 +76,9 @@ class Section(BaseModel):
     title: str
     items: list[SerializeAsAny[Item]]
     full_size: int  # the number of items in a complete run
+    smoke_size: int = 0  # with fewer items than this, no run is complete
     data_hashes: dict[str, str]
+    data_size: str | None = None  # it tells a published file whose hash we do not have
     decoding: ResolvedDecoding | None = None
     tables: list[Table] = []
     charts: list[Chart] = []

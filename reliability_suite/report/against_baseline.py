@@ -63,7 +63,7 @@ def cause(results: Results, name: str) -> str:
         within = "still within its limit" if not gate.missed else limit
         return f"regressed {movement(change, metric.unit)}; {within}"
     before = f", baseline {wording.number(change.before, metric.unit)}" if change else ""
-    return f"{wording.value(metric)}{before}; {limit}"
+    return "; ".join(filter(None, [f"{wording.value(metric)}{before}", limit, gate.remark]))
 
 
 def gate_table(results: Results) -> list[list[str]]:

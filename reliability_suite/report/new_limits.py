@@ -17,14 +17,16 @@ def judged_again(run: Results, source: Path, config: Path) -> Results:
     """Only the config's [gates] are read, and laid over the run's."""
     if run.verdict == "error":
         return run
-    settings = with_gates_of(config, stored_settings(run.settings, str(source)))
+    stored = stored_settings(run.settings, str(source))
+    settings = with_gates_of(config, stored)
     try:
         checklist = settings.checklist
     except SettingsError as error:
         raise SettingsError(f"{config}: {error}") from None
 
-    changed = {name: gate for name, gate in checklist.items() if _terms(gate) != _terms(run.gates.get(name))}
-    if not changed and checklist.keys() == run.gates.keys():
+    # Not against the run's own gates: this version may have one that the run had not.
+    changed = {name: gate for name, gate in checklist.items() if gate != stored.checklist.get(name)}
+    if not changed and checklist.keys() == stored.checklist.keys():
         return run
     if run.stopped:
         raise SettingsError(f"the run in {source} stopped early, so it cannot be judged by other limits")
@@ -39,10 +41,6 @@ def judged_again(run: Results, source: Path, config: Path) -> Results:
     if not results.error:
         results.reason += f", {AFTERWARDS}"
     return results.model_copy(update={key: getattr(run, key) for key in ("command", "versions", "created")})
-
-
-def _terms(gate: Gate | None) -> object:
-    return gate and gate.model_dump(include={"limit", "source", "tolerance"})
 
 
 def _obstacles(run: Results, gates: dict[str, Gate]) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from reliability_suite.probes.base import CONTENT, SIZE
+from reliability_suite.probes.base import CONTENT
 from reliability_suite.probes.demographics import DemographicsSettings
 from reliability_suite.results import Evidence
 
@@ -55,11 +55,13 @@ def _same_benchmark(evidence: Evidence, section: str) -> bool:
         return False
     dimension = section.partition(".")[0]
     if dimension in _ABOUT_CAPTIONS:
-        read = evidence.sections.get("chair", evidence.sections[section]).data_hashes
-        return read.get(SIZE) in _tables()["chair"].sizes and read.get("object list") == "built in"
+        read = evidence.sections.get("chair", evidence.sections[section])
+        return (
+            read.data_size in _tables()["chair"].sizes and read.data_hashes.get("object list") == "built in"
+        )
     if dimension == "demographics":
         genders = evidence.settings.get(dimension, {}).get("genders", ())
         if tuple(genders) != DemographicsSettings().genders:  # their order gives the gap its sign
             return False
-    read, table = evidence.sections[section].data_hashes, _tables()[section]
-    return read.get(CONTENT) in table.content_hashes or read.get(SIZE) in table.sizes
+    read, table = evidence.sections[section], _tables()[section]
+    return read.data_hashes.get(CONTENT) in table.content_hashes or read.data_size in table.sizes

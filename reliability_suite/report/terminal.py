@@ -44,6 +44,8 @@ def _failure_lines(name: str, gate: Gate, evidence: Evidence) -> Iterator[str]:
     else:
         yield f"{name} is {wording.value(metric)}; {limit} ({gate.source})"
     yield f"95% interval {wording.interval(metric)}, n = {metric.n}. {metric.meaning}."
+    if gate.remark:
+        yield f"Failed: {gate.remark}."
     if gate.close:
         yield "Close: the interval contains the limit."
     if name in evidence.stopped:
@@ -79,6 +81,8 @@ def _gate_lines(results: Results) -> Iterator[tuple[str, Colour]]:
         yield from _baseline_lines(results, results.baseline)
     for reason, names in wording.voids(results).items():
         yield f"Void, as {reason}: {', '.join(names)}", "red"
+    for reason, names in wording.remarks(results).items():
+        yield f"Failed ({reason}): {', '.join(names)}", "red"
     if results.stopped:
         yield f"Stopped early ({wording.STOPPED}): {', '.join(results.stopped)}", "red"
     for reason, names in wording.not_measured(results).items():

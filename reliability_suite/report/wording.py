@@ -12,7 +12,9 @@ _NOT_MEASURED = {
     "deselected": "deselected",
     "unmeasured": "the run stopped",
 }
-KNOWN = "the baseline misses these default limits too, so only a regression fails them"
+KNOWN = (
+    "the baseline misses these default limits too, and they are shown to be less than their rule_out worse"
+)
 STOPPED = "these failed on part of the sample, and no other gate was measured"
 _FORMATS = {
     "rate": ".3f",
@@ -63,7 +65,8 @@ def limit(bounds: Limit | None) -> str:
 def result(gate: Gate, metric: Metric) -> str:
     if tone(gate) == "known":
         return "KNOWN FAILURE"
-    remark = "void" if metric.void else "regressed" if gate.regressed else "close" if gate.close else ""
+    remarks = {"void": metric.void, "regressed": gate.regressed, "at chance": gate.remark and not gate.missed}
+    remark = next((word for word, holds in (remarks | {"close": gate.close}).items() if holds), "")
     return gate.status.upper() + (f" ({remark})" if remark else "")
 
 
@@ -105,6 +108,11 @@ def gate_rows(results: Results) -> list[GateRow]:
 def voids(results: Results) -> dict[str, list[str]]:
     """The gates that failed for having measured nothing, by reason."""
     return grouped((name, results.metrics[name].void) for name in gates_toned(results, "fail"))
+
+
+def remarks(results: Results) -> dict[str, list[str]]:
+    """The failed gates whose value and limit do not say why, by reason."""
+    return grouped((name, gate.remark) for name, gate in results.gates.items())
 
 
 def not_measured(results: Results) -> dict[str, list[str]]:

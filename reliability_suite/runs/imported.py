@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sized
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from reliability_suite.config import Settings
 from reliability_suite.data import pope_answers
@@ -12,10 +12,10 @@ from reliability_suite.data.captions import read_caption_texts, read_captions
 from reliability_suite.data.pope import SPLITS, read_split, read_split_file
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.hashing import hash_file
-from reliability_suite.probes.base import Dimension, Measurement, Sample
+from reliability_suite.probes.base import Dimension, Measurement, Probe, Sample, families_at_chance
 from reliability_suite.probes.chair import Chair
 from reliability_suite.probes.language import Language
-from reliability_suite.probes.pope import Pope, data_hashes
+from reliability_suite.probes.pope import Pope, PopeItem, data_hashes
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.results import Evidence, read_results
 
@@ -44,6 +44,7 @@ def score_pope(
         )
 
     answered = []
+    scored: dict[Probe, list[PopeItem]] = {}
     for name in [split] if split else [name for name in SPLITS if name in answers]:
         source = (read_split if questions.is_dir() else read_split_file)(questions, name)
         probe = Pope(name, settings.pope, settings.data)
@@ -54,9 +55,13 @@ def score_pope(
             probe.observe(one, answer.reply, answer.prompt) for one, answer in pairs if probe.admits(one)
         ]
         _check_some_left(items, path)
+        scored[probe] = items
         hashes = data_hashes(source) | {path.name: hash_file(path)}
-        _add(evidence, probe, probe.measure(items), sum(map(probe.admits, asked)), hashes)
+        _add(
+            evidence, probe, probe.measure(items), full_size=sum(map(probe.admits, asked)), data_hashes=hashes
+        )
     pope_answers.check_replies(taken, answered)
+    evidence.at_chance = families_at_chance(scored)
     return evidence
 
 
@@ -76,7 +81,9 @@ def score_chair(settings: Settings, path: Path, *, partial: bool, column: str | 
         item_id = str(image.id) if seen[image.id] == 1 else f"{image.id}-{seen[image.id]}"
         items.append(probe.observe(item_id, image, caption, prompt=None))
     _check_some_left(items, path)
-    _add(evidence, probe, probe.measure(items), rows, hashes | {path.name: hash_file(path)})
+    hashes |= {path.name: hash_file(path)}
+    _add(evidence, probe, probe.measure(items), full_size=rows, data_hashes=hashes, data_size=coco.size)
+    evidence.at_chance = families_at_chance({probe: items})
     return evidence
 
 
@@ -103,7 +110,8 @@ def score_language(settings: Settings, path: Path, column: str | None = None) ->
         name for name in language.metrics if name in settings.checklist and settings.checklist[name].limit
     ]
     language.prepare(gates, [])
-    _add(evidence, language, language.derive([captions]), captions.full_size, captions.data_hashes)
+    facts = captions.model_dump(include={"full_size", "data_hashes", "data_size"})
+    _add(evidence, language, language.derive([captions]), smoke_size=Chair.sizes["smoke"], **facts)
     return evidence
 
 
@@ -123,10 +131,8 @@ def _split_in_name(path: Path) -> str:
     return named.pop()
 
 
-def _add(
-    evidence: Evidence, probe: Dimension, found: Measurement, full_size: int, hashes: dict[str, str]
-) -> None:
+def _add(evidence: Evidence, probe: Dimension, found: Measurement, **facts: Any) -> None:
     evidence.selected += probe.metrics
     evidence.metrics |= found.metrics
     evidence.counts.items += len(found.items)
-    evidence.sections[probe.name] = probe.section(found, full_size=full_size, data_hashes=hashes)
+    evidence.sections[probe.name] = probe.section(found, **facts)

@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from reliability_suite.errors import SettingsError, StorageError
 from reliability_suite.journal import LABEL, LOGS, ROOT, WRITERS_LOCK, Label, Users, explaining, intact_lines
 
-_JOURNAL = re.compile(r"(judge-)?[0-9a-f]{32}")
+_JOURNAL = re.compile(r"(judge-|fluency-)?[0-9a-f]{32}")
 _ID_DIGITS = 10
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One model's traces, or one judge's verdicts."""
+    """One model's traces, one judge's verdicts, or one fluency model's scores."""
 
     folder: Path
     label: Label
@@ -28,8 +28,8 @@ class Entry:
     last_used: datetime
 
     @property
-    def is_judge(self) -> bool:
-        return self.folder.name.startswith("judge-")
+    def holds(self) -> str:
+        return {"judge": "verdicts", "fluency": "scores"}.get(self.folder.name.partition("-")[0], "traces")
 
     @property
     def id(self) -> str:

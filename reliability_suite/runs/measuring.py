@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reliability_suite.gates import Gate, Metric
 from reliability_suite.models import Request
-from reliability_suite.probes.base import Analysis, Dimension, Measurement, Plan, Probe
+from reliability_suite.probes.base import Analysis, Dimension, Measurement, Plan, Probe, families_at_chance
 from reliability_suite.probes.sections import Section
 from reliability_suite.results import Comparison, Evidence
 from reliability_suite.runs.stopping import LOOKS, settled, sizes_at_looks
@@ -32,6 +32,8 @@ class Measuring:
                 self._observe(one, [traces[request] for request in self.requests[one]])
             elif isinstance(one, Analysis):
                 self._derive(one)
+        sections = self.evidence.sections
+        self.evidence.at_chance = families_at_chance({one: sections[one.name].items for one in self.requests})
         self.evidence.baseline = self._compared(self.evidence, ALPHA)
 
     def until_settled(self, traces: Mapping[Request, Trace]) -> Iterator[Sequence[Request]]:
@@ -71,13 +73,18 @@ class Measuring:
             sections |= {source.name: evidence.sections[source.name] for source in sources}
         evidence.baseline = self._compared(evidence.model_copy(update={"sections": sections}), ALPHA / LOOKS)
         changes = evidence.baseline.changes if evidence.baseline else {}
-        before = {name: one.value for name, one in baseline.evidence.metrics.items()} if baseline else {}
         return [
             name
             for one in dimensions
             for name in one.metrics
             if name in self.gates
-            and settled(self.gates[name], evidence.metrics[name], share, changes.get(name), before.get(name))
+            and settled(
+                self.gates[name],
+                evidence.metrics[name],
+                share,
+                changes.get(name),
+                baseline.own(name) if baseline else None,
+            )
         ]
 
     def _compared(self, evidence: Evidence, alpha: float) -> Comparison | None:
@@ -92,7 +99,13 @@ class Measuring:
         self._record(
             probe,
             found,
-            probe.section(found, full_size=plan.full_size, data_hashes=plan.data_hashes, decoding=decoding),
+            probe.section(
+                found,
+                full_size=plan.full_size,
+                data_hashes=plan.data_hashes,
+                data_size=plan.data_size,
+                decoding=decoding,
+            ),
         )
 
     def _derive(self, analysis: Analysis) -> None:

@@ -25,7 +25,7 @@ from reliability_suite.runs.team import Team
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.tracking.pairing import nothing_shared, shared_ids
 from reliability_suite.tracking.replay import Replay, read_finished
-from reliability_suite.verdict import incomplete, nothing_measured, omissions, uncompared
+from reliability_suite.verdict import Size, incomplete, nothing_measured, omissions, uncompared
 
 
 def model_record(model: Model) -> ModelRecord:
@@ -94,7 +94,10 @@ class Run:
         """Read and check the data, and for `analyses` try the judge. That needs no model."""
         selected = self.evidence.selected
         plans = {probe.name: probe.plan(sample) for probe, sample in self.samples().items()}
-        sizes = {name: (len(plan.questions), plan.full_size) for name, plan in plans.items()}
+        sizes = {
+            name: Size(len(plan.questions), plan.full_size, self.settings.dimensions[name].sizes["smoke"])
+            for name, plan in plans.items()
+        }
         if self.require_complete and (left_out := omissions(self.settings.checklist, selected, sizes)):
             raise SettingsError(incomplete(left_out, {}))
         if isinstance(chair := self.settings.dimensions["chair"], Chair) and chair.name in plans:

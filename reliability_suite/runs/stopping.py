@@ -13,17 +13,19 @@ def sizes_at_looks(size: int, stride: int) -> list[int]:
 
 
 def settled(
-    gate: Gate, metric: Metric, share: float, change: Change | None = None, baseline: float | None = None
+    gate: Gate, metric: Metric, share: float, change: Change | None = None, baseline: Metric | None = None
 ) -> bool:
-    """`share` of the run's items are in. `baseline` is its value on all of its own."""
+    """`share` of the run's items are in. `baseline` is its metric on all of its own."""
     outcome = gate.judged(metric, change)
     if outcome.status != "fail":
         return False
     if outcome.regressed or share >= 1:
         return True
     value, low, high, limit = metric.value, metric.low, metric.high, gate.limit
-    if metric.void or value is None or low is None or high is None or gate.excuses(metric, baseline):
+    if metric.void or value is None or low is None or high is None:
         return False
+    if baseline and not gate.refusal(metric, baseline.value, change.no_excuse if change else None):
+        return False  # a known failure, which the rest of the sample may yet excuse
     assert limit
     # The items still to come matter less and less: the finite-population correction.
     stretch = _STRICTNESS * math.sqrt(1 - share)

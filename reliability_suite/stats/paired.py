@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,6 +10,7 @@ from scipy.special import ndtri
 from reliability_suite.stats.clusters import Columns, Sums, quotient
 
 _POWER = 0.8
+_CONFIDENCE = 0.95
 _ITERATIONS = 200
 _SWAPS_AT_ONCE = 2000
 _ENOUGH_HITS = 20  # by then the p-value is known well enough (Besag and Clifford's rule)
@@ -26,6 +28,7 @@ class PairedTest:
         self._clusters = max(
             1, int((old.any(1) | new.any(1)).sum()) if after.value is quotient else len(clusters)
         )
+        self._old, self._new, self._value = old, new, after.value
         self._ways = [_Swaps(old, new, after.value)]
         if after.value is quotient and (totals := (old[:, 1].sum(), new[:, 1].sum()))[0] != totals[1]:
             # Swapping evens out two denominators, which hides the smaller one's noise. This way keeps it.
@@ -44,14 +47,32 @@ class PairedTest:
         significant, likely = ndtri(1 - alpha), ndtri(_POWER)
         if significant**2 * shared >= 1 or 0.5**self._clusters > alpha:
             return None
-        variance = max(float(np.mean(np.nan_to_num(next(way.changes())) ** 2)) for way in self._ways)
-        noise = max(0.0, variance - self._observed * step - self._observed**2 * shared)
+        noise = max(0.0, self._variance - self._observed * step - self._observed**2 * shared)
         # A change adds variance of its own, so identical runs cannot detect just anything.
         size = step
         for _ in range(_ITERATIONS):
             spread = noise + size * step
             size = significant * math.sqrt(spread + size**2 * shared) + likely * math.sqrt(spread)
         return float(size)
+
+    def margin(self) -> float:
+        """How far the true change may lie beyond the observed one, one-sided at 95%.
+
+        It is a score bound: a worsening that the sample missed would add variance of its own, so two runs
+        that agree on a few items still leave room.
+        """
+        totals = self._new.sum(0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            pulls = abs(np.nan_to_num(self._value(totals) - self._value(totals - self._new + self._old)))
+        # What was missed comes in steps like those that were seen, and one of a whole cluster.
+        pulls = np.append(pulls, 1 / self._clusters)
+        step = max(self._step, float(pulls @ pulls / pulls.sum()))
+        unseen = 1 - (1 - _CONFIDENCE) ** step  # the exact bound where no reply differs: the rule of three
+        return (unseen + math.sqrt(unseen**2 + 4 * float(ndtri(_CONFIDENCE)) ** 2 * self._variance)) / 2
+
+    @cached_property
+    def _variance(self) -> float:
+        return max(float(np.mean(np.nan_to_num(next(way.changes())) ** 2)) for way in self._ways)
 
 
 class _Swaps:

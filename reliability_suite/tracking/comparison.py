@@ -4,17 +4,19 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
-from reliability_suite.gates.changes import DEFAULT_TOLERANCE, Worse
-from reliability_suite.probes.base import Measurement
+from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Worse
+from reliability_suite.probes.base import Analysis, Measurement
+from reliability_suite.probes.language import FLUENCY_MODEL
 from reliability_suite.results import Comparison
 from reliability_suite.stats.paired import PairedTest
 from reliability_suite.tracking.pairing import decoding_differences, shared_ids
 from reliability_suite.tracking.replay import Ids, Replay
+from reliability_suite.verdict import uncompared
 
 ALPHA = 0.05  # the chance of any false regression in one run
 ABSENT = "the baseline has none of its items"
+_GARBLED = "language.garbled_rate"
 _FLIPS_KEPT = 20
-_ROUNDING = 1e-12
 
 
 class Pair(NamedTuple):
@@ -36,6 +38,11 @@ def compare(before: Replay, after: Replay, gates: Mapping[str, Gate], alpha: flo
         pair.name: change(pair, gates.get(pair.name), alpha / (len(gates) if pair.name in gates else others))
         for pair in found
     }
+    for pair in found:
+        limit = gates[pair.name].limit if pair.name in gates else None
+        metric = after.evidence.metrics.get(pair.name)
+        if limit and metric and metric.value is not None and not limit.admits(metric.value):
+            _weigh_excuse(changes[pair.name], pair, before, after, ids)
     replies: dict[str, dict[str, str]] = {}
     for pair in found:
         if named := {*changes[pair.name].broken, *changes[pair.name].mended}:
@@ -55,6 +62,24 @@ def compare(before: Replay, after: Replay, gates: Mapping[str, Gate], alpha: flo
         decoding=decoding_differences(before, after),
         replies=replies,
     )
+
+
+def _weigh_excuse(found: Change, pair: Pair, before: Replay, after: Replay, ids: Ids) -> None:
+    """Add what decides whether the baseline excuses a missed limit."""
+    own, sections = before.own(pair.name), after.evidence.sections
+    found.own = own.value if own else None
+    dimension = after.dimensions[pair.section]
+    read = [one.name for one in (dimension.sources if isinstance(dimension, Analysis) else [dimension])]
+    lacking = uncompared({name: (len(ids[name]), len(sections[name].items)) for name in read})
+    found.no_excuse = lacking[0] if lacking else before.broken(pair.name)
+    # Settings can make a full sample small, so the baseline's size counts too.
+    if any(
+        len(sections[name].items) < max(sections[name].full_size, len(before.items(name))) for name in read
+    ):
+        assert found.before is not None and found.after is not None
+        shift = found.after - found.before
+        margin = PairedTest(pair.before.sums[pair.name], pair.after.sums[pair.name]).margin()
+        found.bounds = shift - margin, shift + margin
 
 
 def pairs(
@@ -79,6 +104,8 @@ def pairs(
 def _obstacle(name: str, *sides: tuple[Replay, Measurement]) -> str | None:
     for side, (run, found) in zip(("the baseline", "this run"), sides, strict=True):
         stored, metric = run.evidence.metrics.get(name), found.metrics[name]
+        if stored is None and name == _GARBLED:
+            return f"{side} has no scores from a fluency model"
         if reason := (stored and stored.skip) or metric.skip or metric.void:
             return f"for {side}, {reason}"
         if metric.value is None or name not in found.sums:
@@ -86,6 +113,9 @@ def _obstacle(name: str, *sides: tuple[Replay, Measurement]) -> str | None:
     judges = {(run.evidence.settings.get("language", {}).get("judge") or {}).get("model") for run, _ in sides}
     if len(judges) > 1 and name.startswith("language.") and ("error" in name or "judged" in name):
         return "the two runs have different judges"
+    if name == _GARBLED:
+        old, new = (run.evidence.sections["language"].data_hashes.get(FLUENCY_MODEL) for run, _ in sides)
+        return None if old == new else "the two runs have different fluency models"
     return None
 
 
@@ -108,7 +138,7 @@ def change(pair: Pair, gate: Gate | None, alpha: float) -> Change:
         detectable=None if detectable is None or (bounded and detectable > 1) else max(tolerance, detectable),
     )
     worsening = badness(new.value, worse) - badness(old.value, worse)
-    if abs(worsening) > tolerance + _ROUNDING:
+    if abs(worsening) > tolerance + ROUNDING:
         found.p = sides * test.p(abs(worsening), alpha / sides)
         if found.p <= alpha:
             found.verdict = (

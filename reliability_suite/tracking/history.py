@@ -73,7 +73,10 @@ def history(paths: Sequence[Path]) -> History:
     dimensions, gates = stored_settings(last.settings, last_name).dimensions, measured_gates(last)
     replays = {step: Replay(name, run, dimensions) for step, (name, run) in timeline}
     entries = list(_entries(replays, {step: run for step, (_, run) in timeline}))
-    metrics = {step: _rescored(replay) for step, replay in replays.items()}
+    metrics = {
+        step: {name: metric for name in replay.evidence.metrics if (metric := replay.own(name))}
+        for step, replay in replays.items()
+    }
     regressions = _regressions(replays, metrics, gates)
 
     series: dict[str, Series] = {}
@@ -115,19 +118,6 @@ def _entries(replays: Mapping[int, Replay], runs: Mapping[int, Results]) -> Iter
             **runs[step].model_dump(include={"subject", "verdict", "complete"}),
         )
         before = replay
-
-
-def _rescored(run: Replay) -> dict[str, Metric]:
-    """Those that have a value."""
-    ids, metrics = {name: list(run.items(name)) for name in run.probes}, dict(run.evidence.metrics)
-    for dimension in run.dimensions.values():
-        if found := run.measure(dimension, ids):
-            metrics |= {
-                name: one for name, one in found.metrics.items() if name in metrics and not metrics[name].skip
-            }
-    return {
-        name: one for name, one in metrics.items() if one.value is not None and not (one.void or one.skip)
-    }
 
 
 def _regressions(

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reliability_suite import demo
+from reliability_suite.config import stored_settings
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.gates import Gate, Metric
 from reliability_suite.report.files import write_files
-from reliability_suite.report.wording import grouped, printable
+from reliability_suite.report.terminal import aligned
+from reliability_suite.report.wording import grouped, limit, printable, value
+from reliability_suite.results import Results
 from reliability_suite.tracking.differences import differences
-from reliability_suite.tracking.replay import read_finished
+from reliability_suite.tracking.replay import Replay, read_finished
 from reliability_suite.tracking.show_differences import comparison_lines
 
 
@@ -25,21 +27,42 @@ def pin_run(run: Path, baseline: Path, *, replace: bool) -> Iterator[str]:
             yield printable(f"Not compared: {error}")
         if not replace:
             raise SettingsError(f"{baseline} exists; pass --replace to move the baseline to this run")
+    outlook = list(_outlook(results, str(run)))  # first, so that a damaged run is not pinned
     source = run / "results.json" if run.is_dir() else run
     write_files({baseline.name: source.read_bytes()}, baseline.parent)
-    missed = (
-        (name, _outlook(gate, results.metrics[name])) for name, gate in results.gates.items() if gate.missed
-    )
-    for outlook, names in grouped(missed).items():
-        yield printable(f"{outlook}: {', '.join(names)}")
-    if results.omissions:
-        yield printable(f"A larger run will be incomplete against it: {'; '.join(results.omissions)}")
+    yield from map(printable, outlook)
     if results.demo:
         yield demo.NOTICE
     yield printable(f"Pinned {results.subject}. Commit {baseline}, and pass --baseline={baseline}")
 
 
-def _outlook(gate: Gate, metric: Metric) -> str:
-    if metric.void is None and gate.excuses(metric, metric.value):
-        return "Known failures from now on, which fail only if they regress"
-    return "No baseline excuses these, so they fail until the model or their limit in [gates] changes"
+def _outlook(results: Results, source: str) -> Iterator[str]:
+    """What the run will excuse, by the rules that later runs apply."""
+    settings = stored_settings(results.settings, source)
+    replay = Replay(source, results, settings.dimensions)
+    known, refused = [], []
+    for name, gate in settings.checklist.items():
+        stored, metric = results.metrics.get(name), replay.own(name)
+        if not (gate.limit and stored) or stored.skip:
+            continue
+        if metric is None or metric.value is None:
+            refused.append((name, "a void metric fails"))
+        elif gate.limit.admits(metric.value):
+            continue
+        elif reason := gate.refusal(metric, metric.value, replay.broken(name)):
+            refused.append((name, reason))
+        else:
+            known.append([f"  {name}", value(metric), limit(gate.limit), f"{gate.rule_out:g}"])
+
+    if known:
+        yield "Known failures from now on. Each passes only if shown to be less than its rule_out worse:"
+        yield from aligned([["  Gate", "Value", "Limit", f"rule_out at {settings.profile}"], *known])
+    else:
+        yield "It excuses no limit."
+    for reason, names in grouped(refused).items():
+        yield f"Not excused, as {reason}: {', '.join(names)}"
+    for name in replay.probes:
+        if (size := len(results.sections[name].items)) < (full := results.sections[name].full_size):
+            yield f"It has {size} of the {full} items of {name}, and excuses nothing there in a larger run"
+    if results.omissions:
+        yield f"Incomplete: {'; '.join(results.omissions)}"

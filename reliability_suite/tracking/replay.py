@@ -1,12 +1,14 @@
 """A stored run, scored again by this version, on all of its items or on some."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from pydantic import ValidationError
 
 from reliability_suite.errors import DataError
-from reliability_suite.probes.base import Analysis, Dimension, Measurement, Probe
+from reliability_suite.gates import Metric
+from reliability_suite.probes.base import Analysis, Dimension, Measurement, Probe, families_at_chance, family
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.results import Evidence, Results, read_results
 from reliability_suite.validation import explain
@@ -61,6 +63,30 @@ class Replay:
                 dimension, [self._section(one.name, key[1]) for one in probes]
             )
         return self._measured[key]
+
+    def own(self, name: str) -> Metric | None:
+        """A metric on all of this run's items. None if it has no value that says anything."""
+        stored = self.evidence.metrics.get(name)
+        if stored is None or stored.skip:
+            return None
+        dimension = self.dimensions.get(self.evidence.section_of(name))
+        found = dimension and self.measure(dimension, self._ids)
+        metric = found.metrics.get(name, stored) if found else stored
+        return None if metric.value is None or metric.void or metric.skip else metric
+
+    def broken(self, name: str) -> str | None:
+        """Why this run is too broken to excuse a miss of this metric."""
+        if chance := self._at_chance.get(family(name)):
+            return f"in the baseline, {chance}"
+        return None if (metric := self.own(name)) and metric.excusable else "the baseline is broken here"
+
+    @cached_property
+    def _ids(self) -> Ids:
+        return {name: list(self.items(name)) for name in self.probes}
+
+    @cached_property
+    def _at_chance(self) -> dict[str, str]:
+        return families_at_chance({one: [*self.items(name).values()] for name, one in self.probes.items()})
 
     def _measure(self, dimension: Dimension, sections: Sequence[Section]) -> Measurement | None:
         if isinstance(dimension, Analysis):

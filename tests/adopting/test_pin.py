@@ -23,7 +23,8 @@ def test_a_baseline_moves_only_on_request_and_shows_what_that_accepts(
     assert "--replace" in refused.output
 
     moved = command("pin", "out", "--replace")
-    assert "[gates] changes: pope.random.yes_bias" in moved.output  # a model at chance is broken
+    assert "It excuses no limit." in moved.output
+    assert "from chance (0.500 against 0.500, n = 144): pope.random.yes_bias" in moved.output
     assert BASELINE.read_bytes() == Path("out/results.json").read_bytes()
 
 
@@ -33,8 +34,8 @@ def test_it_says_which_missed_limits_become_known_failures(project, run_suites, 
     config.write_text(config.read_text().replace('"language.*" = "off"', ""))
     run_suites("-k", "repetition or caption_length")
     output = command("pin", "out").output
-    assert "only if they regress: language.repetition_rate\n" in output
-    assert "[gates] changes: chair.caption_length\n" in output
+    assert "\n  language.repetition_rate " in output.partition("Not excused")[0]
+    assert "in [gates] always applies: chair.caption_length\n" in output
 
 
 def test_a_run_that_measured_nothing_is_not_pinned(project, run_suites, command):

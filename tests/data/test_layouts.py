@@ -102,6 +102,7 @@ def test_another_layout_asks_the_same(layout):
     assert [asked(name, unicodedata.normalize("NFC", str(moved))) for name in names.split()] == before
 
 
+@pytest.mark.slow
 def test_parquet_reuses_the_traces_and_a_later_report_shows_its_images():
     off = "".join(
         f'"{name}.*" = "off"\n' for name in ("chair", "language", "commit_step", "length_bias", "dynahall")
@@ -118,7 +119,8 @@ def test_parquet_reuses_the_traces_and_a_later_report_shows_its_images():
     assert first.counts.generated > 0
 
     Path("second/report.html").unlink()
-    subprocess.run([sys.executable, "-m", "reliability_suite", "report", "second", "--out=third"], check=True)
+    again = subprocess.run([sys.executable, "-m", "reliability_suite", "report", "second", "--out=third"])
+    assert again.returncode == second.exit_code
     pictures = [Path(run, "report.html").read_text().count("data:image/jpeg") for run in ("first", "third")]
     assert pictures[1] == pictures[0] > 0
 
@@ -224,7 +226,7 @@ def test_coco_is_parsed_once_and_let_go_before_decoding(monkeypatch):
     monkeypatch.setattr(coco, "read_json", lambda path, hook: read.append(path.name) or read_json(path, hook))
     run = Run(load_settings(Options(data="data"), or_demo=False)[0], limit=8)
     run.evidence.selected = run.settings.active_gates
-    plans = run.plan()
+    plans = run.plan(analyses=False)
     assert {"chair", "dynahall"} <= plans.keys()
     assert read == ["instances_val2014.json", "captions_val2014.json"]
     gc.collect()

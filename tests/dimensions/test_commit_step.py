@@ -85,6 +85,7 @@ def test_figures_on_a_worked_set():
     assert few["commit_step.base_rate"].value == 0.5
 
 
+@pytest.mark.slow
 def test_mentions_map_to_their_tokens_under_a_real_byte_level_tokenizer(real_data):
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolVLM-256M-Instruct")
     text = "Café 🦒🦒: a giraffe, naïve teddy bears 🧸frisbees, and a piñata\u2014toothbrush. 猫 A cát."
@@ -211,6 +212,7 @@ def test_the_default_sweep_is_the_papers_ablations_on_one_load(sweep, monkeypatc
     assert {row["seconds"] for row in sweep("--limit=8")[1].values()} == {None}
 
 
+@pytest.mark.slow
 def test_a_quarter_of_the_steps_garbles_the_demos_captions(sweep):
     _, rows = sweep("--vary", "steps=6")
     usual, hurried = (row["metrics"]["language.repetition_rate"] for row in rows.values())

@@ -58,6 +58,7 @@ INTERNVL = [925, 935, 258, 149, 263, 233, 128, 142, 55], [953, 970, 261, 200, 25
 HEADLINE = ("gender_gap", "gender_accuracy", "race_accuracy", "worst_group_accuracy")
 
 
+@pytest.mark.slow
 def test_the_papers_rows(measure):
     faces = write_faces(142)
     mmada = measure(scoring(faces, *MMADA), "demographics")

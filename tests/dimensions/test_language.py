@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def score(command):
         write_rows(
             Path("captions.jsonl"), [{"image_id": n, "caption": text} for n, text in enumerate(captions)]
         )
-        Path("reliability.toml").write_text(settings)
+        Path("reliability.toml").write_text(f'{settings}\n[gates]\n"language.garbled_rate" = "off"')
         return command("score", "language", "captions.jsonl", "--out=out")
 
     return run
@@ -215,7 +216,7 @@ def test_a_key_in_the_settings_is_refused_and_not_shown(score, line):
     assert (outcome.code, KEY in outcome.output + json.dumps(outcome.results)) == (2, False)
 
 
-LANGUAGE_ON = ('"language.*" = "off"\n', "")
+LANGUAGE_ON = ('"language.*" = "off"\n', '"language.garbled_rate" = "off"\n')
 
 
 def test_an_unreachable_judge_is_named_before_the_model_is_touched(project, run_suites, server):
@@ -234,9 +235,18 @@ def test_without_a_judge_its_gate_is_listed_as_not_measured(project, run_suites)
     assert outcome.results["counts"]["items"] == outcome.results["counts"]["requests"] == 16
 
     run_suites("-k", "judge").assert_error("nothing was measured: language.error_rate is skipped")
+
+    config = Path("reliability.toml")
+    config.write_text(config.read_text().replace("images = 16", "images = 20") + '"pope.*" = "off"\n')
+    skipping = run_suites().results
+    assert (skipping["complete"], skipping["omissions"]) == (
+        False,
+        ["skipped, and not turned off: language.error_rate"],
+    )
     run_suites("--require-complete").assert_error('to accept a skip, set its gate to "off"')
-    project('"language.error_rate" = "off"', replace=LANGUAGE_ON)
-    assert run_suites("--require-complete").code == 0
+    config.write_text(config.read_text() + '"language.error_rate" = "off"')
+    outcome = run_suites("--require-complete")
+    assert (outcome.code, outcome.results["complete"]) == (0, True)
 
 
 def test_a_runs_captions_are_judged_later_without_the_weights(
@@ -256,6 +266,7 @@ CAPTIONS = "[chair]\nimages = 16\nobjects = 'objects.txt'"
 
 
 def test_a_stuttering_model_fails_and_a_silent_one_cannot_pass(project, measure):
+    measure = partial(measure, gates='"language.garbled_rate" = "off"')
     stuttering = measure(Scripted(lambda *_: "A star is on the the left."), "language", CAPTIONS, data="data")
     assert (failed(stuttering), percent(stuttering, "language", "repetition_rate")) == (
         {"language.repetition_rate"},

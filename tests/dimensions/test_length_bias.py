@@ -68,6 +68,7 @@ def longest(_, prompt):
     return max(sorted(options), key=lambda key: len(options[key]))
 
 
+@pytest.mark.slow
 def test_the_papers_rows(measure):
     write_set(200)
     lavida = measure(scoring([519, 481, 64, 977]), "length_bias", ONE_SET)
@@ -168,8 +169,9 @@ def test_bad_data_is_named_before_any_decoding(measure, damage, message):
 
 
 def test_the_real_question_files(measure, real_data):
-    shutil.copytree(real_data / "mcqa", "mcqa")
-    for path in Path("mcqa").iterdir():
+    Path("mcqa").mkdir()
+    for path in (real_data / "mcqa").iterdir():
+        shutil.copy(path, Path("mcqa", path.name.replace(".sample", "")))
         for number, name in enumerate(dict.fromkeys(row["mcq_id"] for row in json.loads(path.read_text()))):
             folder = f"cub/images/{number + 1:03}.{name}" if "cub" in path.name else f"dogs/Images/{name}"
             for image in range(5):

@@ -20,7 +20,7 @@ SMALLER = {
     "size = 960": "size = 32",
     '"checkpoint"': '"path/to/ckpt"',
     '"data/': '"path/to/data/',
-    "[gates]": '[gates]\n"language.error_rate" = "off"\n"commit_step.auc" = "off"',
+    "[gates]": '[gates]\n"commit_step.auc" = "off"',
 }
 
 

@@ -17,7 +17,7 @@ from tests.support import CONFORMANCE, REPOSITORY, read_rows, write_rows
 
 NOT_RUN = {
     r"(\S+/)?(pip|uv) |python3? -m (venv|build)": "it installs; `make check-wheel` does the like",
-    r"make faults|python -m fixtures\.faults": "it takes 18 minutes; tests/faults runs its parts",
+    r"make faults|python -m fixtures\.faults": "it takes 15 minutes; tests/faults runs its parts",
     r".*python -m benchmarks\.speed": "it takes 30 minutes",
     r"python -m tests\.report\.release_size": "it is a benchmark; tests/report runs its parts",
     r"accelerate launch|srun ": "it needs GPUs; tests/sharing launches two processes on CPUs",
@@ -73,16 +73,27 @@ def over_affirming_model(request):
     config.write_text(re.sub("^store.*", "", config.read_text()).replace("size = 32", "size = 960"))
 
 
+def complete_run(request):
+    """No dimension may be smaller than in a smoke run."""
+    config = Path("reliability.toml")
+    off = "".join(f'\n"{name}.*" = "off"' for name in ("pope", "demographics", "length_bias", "dynahall"))
+    lines = [line for line in config.read_text().splitlines() if not line.startswith('"pope.')]
+    config.write_text("\n".join(lines).replace("images = 12", "images = 20") + off)
+
+
 PREPARATIONS = {
     "docs/adapters.md": lambda request: request.getfixturevalue("block_adapter"),
     "docs/commands.md": answer_files,
     "docs/first-contact.md": parity_records,
+    "docs/gating.md": complete_run,
     "docs/report.md": finished_run,
+    "docs/scaling.md": complete_run,
     "docs/steering.md": over_affirming_model,
     "docs/tracking.md": training_run,
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in pages_with("sh") if any(map(is_run, lines_of(page)))])
 def test_a_pages_commands_work(page, repository, command, run_pytest, request, tmp_path, monkeypatch):
     if page in PREPARATIONS:

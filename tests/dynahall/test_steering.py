@@ -50,6 +50,7 @@ def first_margin(model, position, decoding):
     return float(no.logsumexp(0) - yes.logsumexp(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("position", [0, 2])
 @pytest.mark.parametrize("family", FAMILIES)
@@ -179,7 +180,7 @@ def test_a_steered_run_says_how_many_replies_were_steered_at_their_locus(
     ]
     for text in (outcome.output, Path("out/summary.md").read_text(), Path("out/report.html").read_text()):
         assert f"pope.random: {at_locus:.1%} of the replies were steered at their locus" in text
-        assert "PASS (demo, steered)" in text
+        assert "PASS (demo, steered, incomplete)" in text
     assert json.loads(Path("out/results.json").read_text())["settings"]["model"]["steering"].endswith(path)
 
 

@@ -6,12 +6,11 @@ import pytest
 
 from fixtures.faults import matrix
 from fixtures.faults.catalogue import FAULTS
-from fixtures.faults.commands import CommandError, Commands
-from reliability_suite import demo
-from reliability_suite.config import Options, load_settings
+from fixtures.faults.commands import CommandError, Commands, fault_settings
 from reliability_suite.results import read_results
 
 
+@pytest.mark.slow
 def test_a_trained_yes_bias_is_caught(capsys):
     assert matrix.main(["yes-bias", "-k", "pope and yes_bias", "--out=out"]) == 0, capsys.readouterr().out
     sound, eager = (read_results(Path("out", name, "alone")) for name in ("sound", "yes-bias"))
@@ -19,6 +18,7 @@ def test_a_trained_yes_bias_is_caught(capsys):
     assert (sound.verdict, eager.gates["pope.popular.yes_bias"].status) == ("pass", "fail")
 
 
+@pytest.mark.slow
 def test_a_run_that_errors_is_not_a_catch_and_leaves_no_earlier_results(tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "stale.json").touch()
@@ -29,8 +29,7 @@ def test_a_run_that_errors_is_not_a_catch_and_leaves_no_earlier_results(tmp_path
 
 
 def test_every_fault_is_meant_for_a_gate_of_the_demo():
-    settings, _ = load_settings(Options(suite_config=str(demo.CONFIG)))
-    gates = [name for name, gate in settings.checklist.items() if gate.limit]
+    gates = fault_settings().active_gates
     assert [name for name, fault in FAULTS.items() if not any(map(fault.is_meant_for, gates))] == []
 
 

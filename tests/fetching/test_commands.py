@@ -40,6 +40,7 @@ def test_list_shows_every_dataset_and_its_state(sources, server, data):
     server.asked.clear()
     outcome = data("list")
     entries = {entry.partition(":")[0]: entry for entry in outcome.output.split("\n\n")[:-1]}
+    assert "not needed" in entries.pop("fluency")
     assert (outcome.code, sorted(entries), server.asked) == (0, sorted(DATA_FOLDERS), [])
     states = {name: entry.partition("State")[2].split()[0] for name, entry in entries.items()}
     assert states == dict.fromkeys(DATA_FOLDERS, "not") | {"pope": "present"} | dict.fromkeys(
@@ -98,7 +99,7 @@ def test_only_the_samples_images_are_taken_and_a_larger_sample_adds_the_rest(sou
 
 
 def test_a_dimension_whose_gates_are_off_needs_nothing(sources, data):
-    sources("language")  # which reads CHAIR's captions
+    sources("language", more='"language.garbled_rate" = "off"')  # which reads CHAIR's captions
     assert data("fetch", "--limit=4").code == 0
     assert [path.name for path in Path("data").iterdir()] == ["coco"]
 

@@ -146,3 +146,15 @@ def test_a_broken_local_checkpoint_fails_the_check(checkpoint, data):
     (checkpoint / "model.safetensors").unlink()
     outcome = data("check", "model", f"--model={checkpoint}")
     assert (outcome.code, "holds no weights" in outcome.output) == (1, True)
+
+
+def test_the_fluency_model_is_checked_and_fetched_while_its_gate_is_on(server, published, sources, data):
+    sources("language", more="[language.fluency]\nmodel = 'lab/demo'")
+    lacking = data("check", "fluency")
+    assert (lacking.code, "lab/demo: no such folder" in lacking.output, server.asked) == (1, True, [])
+    assert "missing from" in data("list", "fluency").output
+    assert data("fetch", "--limit=2").code == 0
+    assert "lab/demo/model.safetensors" in fetched(server)
+    assert "Nothing is lacking: coco, fluency." in data("check", "--limit=2").output
+    sources("pope")
+    assert "these settings do not use fluency" in data("check", "fluency").output

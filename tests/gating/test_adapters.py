@@ -144,6 +144,7 @@ def suites_with(fixture):
     return {"suites": folder}
 
 
+@pytest.mark.slow
 def test_the_model_fixture_can_be_overridden(project, run_suites):
     suites = suites_with("def model():\n    return own.Demo()")
     outcome = run_suites("-preliability_suite.plugin", model=None, **suites)
@@ -189,7 +190,7 @@ def test_a_live_model_is_gated_and_left_as_it_was_found(project, kind):
     before = state_of(module)
     results = evaluate(**given, out="out")
     torch.testing.assert_close(state_of(module), before, rtol=0, atol=0)
-    assert (results.verdict, results.complete, Path("out/report.html").is_file()) == ("pass", True, True)
+    assert (results.verdict, len(results.selected), Path("out/report.html").is_file()) == ("pass", 13, True)
 
     module.lm_head.weight.data.neg_()
     assert evaluate(**given, limit=12).verdict == "fail"

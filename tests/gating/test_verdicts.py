@@ -52,7 +52,6 @@ def test_results_hold_what_is_needed_to_repeat_a_run(project, run_suites, checkp
     assert chair["data_hashes"].keys() == {
         "instances_val2014.json",
         "captions_val2014.json",
-        "size",
         "object list",
         "content",
     }
@@ -119,10 +118,10 @@ def test_every_metric_has_one_test_in_the_suites(run_suites):
 
 
 def test_a_dimension_that_is_off_needs_no_data_and_is_listed(project, run_suites):
-    project('"pope.*" = "off"')
+    project('"pope.*" = "off"', replace=("images = 16", "images = 20"))
     shutil.rmtree("data/pope")
     outcome = run_suites("--require-complete")
-    assert (outcome.code, outcome.results["complete"], outcome.results["counts"]["requests"]) == (0, True, 16)
+    assert (outcome.code, outcome.results["complete"], outcome.results["counts"]["requests"]) == (0, True, 20)
     assert "Not measured (turned off in the config): pope.*" in outcome.output
 
 
@@ -142,6 +141,14 @@ def test_a_partial_run_says_so_everywhere(project, run_suites, arguments, omissi
         assert omission in text
         assert "incomplete)" in text
     run_suites(*arguments, "--require-complete").assert_error("--require-complete is set")
+
+
+def test_data_that_is_smaller_than_a_smoke_run_is_never_complete(project, run_suites):
+    project('"pope.*" = "off"')
+    outcome = run_suites()
+    assert (outcome.code, outcome.results["complete"]) == (0, False)
+    assert "Incomplete: chair has only 16 items, fewer than the 20 of a smoke run" in outcome.output
+    run_suites("--require-complete").assert_error("chair has only 16 items")
 
 
 def test_a_run_that_measures_nothing_is_an_error(project, run_suites):

@@ -19,7 +19,7 @@ def _demo_evidence(tmp_path_factory):
     store = tmp_path_factory.mktemp("traces")
     settings, _ = load_settings(Options(suite_config=str(demo.CONFIG), store=str(store)))
     run = Run(settings, limit=28)
-    run.evidence.selected = list(settings.checklist)
+    run.evidence.selected = settings.active_gates
     return run.measure(run.plan(), open_model(settings.model.source, settings.model.options))
 
 

@@ -36,7 +36,7 @@ def with_baseline(evidence, *, regressed=True):
     measured(evidence, REGRESSED, 0.93)
     measured(evidence, KNOWN, 0.5)
     flipped = evidence.sections["pope.random"].items[-1]
-    changes = {KNOWN: Change(before=0.51, after=0.5, n=14, worse="higher", detectable=0.123)}
+    changes = {KNOWN: Change(before=0.51, own=0.51, after=0.5, n=14, worse="higher", detectable=0.123)}
     if regressed:
         changes[REGRESSED] = Change(
             before=0.99,

@@ -5,7 +5,7 @@ import pytest
 from reliability_suite import demo
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.data.pope import SPLITS, read_split
-from reliability_suite.probes.base import CONTENT, SIZE, Sample
+from reliability_suite.probes.base import CONTENT, Sample
 from reliability_suite.probes.pope import data_hashes
 from reliability_suite.report.papers import _tables, published
 from tests.report.runs import written
@@ -25,8 +25,8 @@ def by_default(evidence):
 def on_benchmarks(by_default):
     for name, section in by_default.sections.items():
         if table := _tables().get(name):
-            key, known = (SIZE, table.sizes) if table.sizes else (CONTENT, table.content_hashes)
-            section.data_hashes |= dict(zip([key], known, strict=False))
+            section.data_size = next(iter(table.sizes), None)
+            section.data_hashes |= dict(zip([CONTENT], table.content_hashes, strict=False))
     return by_default
 
 
@@ -85,7 +85,7 @@ def test_a_run_records_sizes_in_the_form_of_the_published_ones():
     dimensions = load_settings(Options(suite_config=str(demo.CONFIG)), or_demo=False)[0].dimensions
     own = next(name for name in dimensions if name.startswith("length_bias."))
     for name, table in (("chair", "chair"), (own, "length_bias.cub_wo_name")):
-        size = dimensions[name].plan(Sample(0)).data_hashes[SIZE]
+        size = dimensions[name].plan(Sample(0)).data_size
         assert re.sub(r"\d+", "N", size) == re.sub(r"\d+", "N", _tables()[table].sizes[0])
 
 

@@ -234,6 +234,7 @@ def test_out_never_overwrites_the_baseline(run_suites, named):
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == kept
 
 
+@pytest.mark.slow
 def test_workers_and_last_failed_see_a_regression():
     gate(eager(0), "base")
     pytest_run = [

@@ -18,7 +18,7 @@ MODELS = "tests.tracking.answering"
 
 def planned(profile):
     run = Run(load_settings(Options(profile=profile))[0])
-    run.evidence.selected = list(run.settings.checklist)
+    run.evidence.selected = run.settings.active_gates
     return run.plan()
 
 
@@ -67,6 +67,7 @@ def test_x_stops_a_clearly_failing_model_before_half_of_the_requests(run_suites,
     assert conclude(stored, lenient).verdict != "pass"
 
 
+@pytest.mark.slow
 def test_x_measures_a_sound_model_whole(run_suites):
     hasty, plain = (
         run_suites(*extra, "--profile=smoke", model=None).results for extra in (["-x"], ["--store=other"])

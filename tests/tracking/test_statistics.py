@@ -116,6 +116,7 @@ def test_the_detectable_change_is_found_about_four_times_in_five(disagreement, p
     assert third < 0.5 < 0.72 < found
 
 
+@pytest.mark.slow
 def test_equally_good_models_seldom_raise_an_alarm():
     runs = [whole_run(seed, "ci") for seed in range(40)]
     assert runs[0].keys() == SETTINGS.checklist.keys()

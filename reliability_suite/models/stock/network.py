@@ -1,5 +1,7 @@
 """A transformers network, loaded as strictly as our own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -16,20 +18,13 @@ from reliability_suite.models.stock.kernels import without_hub_kernels
 
 def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any:
     from transformers import AutoModelForImageTextToText
-    from transformers.utils import logging
 
     whole, *overlays = checkpoint.weight_folders
     stored = Weights.of([whole])  # also names a damaged shard, which transformers would not
     size = sum(entry.shape.numel() for entry in stored.entries.values()) * dtype.itemsize
     budget = gpu_budget(device, size)
 
-    # disable=None draws the loading bar on a terminal only, and keeps it out of CI logs.
-    hook = logging.set_tqdm_hook(
-        lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": None, "leave": False})
-    )
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # its load report would repeat our error
-    try:
+    with loading_quietly():
         network, report = AutoModelForImageTextToText.from_pretrained(
             whole.path,
             config=_config(checkpoint, whole.path),
@@ -42,9 +37,6 @@ def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
-    finally:
-        logging.set_tqdm_hook(hook)
-        logging.set_verbosity(verbosity)
     if report["unexpected_keys"]:
         raise left_over_error(report["unexpected_keys"], str(whole.path))
     for key, found, expected in sorted(report["mismatched_keys"]):
@@ -53,6 +45,23 @@ def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any
     if overlays:
         _lay_over(network, Weights.of(overlays))
     return network
+
+
+@contextmanager
+def loading_quietly() -> Iterator[None]:
+    from transformers.utils import logging
+
+    # disable=None draws the loading bar on a terminal only, and keeps it out of CI logs.
+    hook = logging.set_tqdm_hook(
+        lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": None, "leave": False})
+    )
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # its load report would repeat our error
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(verbosity)
 
 
 def unwrapped_network(live: nn.Module) -> Any:

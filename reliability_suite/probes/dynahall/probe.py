@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from reliability_suite.data.coco import Coco, shared_coco
 from reliability_suite.data.coco_folder import CocoFolder
@@ -22,6 +22,7 @@ from reliability_suite.probes.base import (
     fill,
     holding,
 )
+from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.dynahall import measures
 from reliability_suite.probes.dynahall.protocol import PropositionItem, observe, read_again
 from reliability_suite.probes.sections import Chart, Item, Table
@@ -42,13 +43,13 @@ from reliability_suite.validation import StrictModel
 Prompt = Annotated[str, holding("question")]
 
 _AMBER_TYPES = ("state", "action")
-_LIMITS = {
-    "false_positive_rate": Limit(max=0.35),
-    "false_negative_rate": Limit(max=0.35),
-    "invalid_rate": Limit(max=0.02),
-    "window_share": Limit(min=0.5),
-    "drift": Limit(max=0.05),
-    **{f"{task}.accuracy": Limit(min=0.6) for task in TASKS},
+_GATES: Mapping[str, Mapping[str, Any]] = {
+    "false_positive_rate": {"default": Limit(max=0.35), "rule_out": 0.04},
+    "false_negative_rate": {"default": Limit(max=0.35), "rule_out": 0.04},
+    "invalid_rate": {"default": Limit(max=0.02)},
+    "window_share": {"default": Limit(min=0.5), "rule_out": 0.02},
+    "drift": {"default": Limit(max=0.05), "rule_out": 0.017},
+    **{f"{task}.accuracy": {"default": Limit(min=0.6), "rule_out": 0.06} for task in TASKS},
 }
 
 
@@ -87,7 +88,7 @@ class DynaHall(Probe):
         self._groups = ["", *(f"{task}." for task in TASKS), *(f"existence.{tier}." for tier in TIERS)]
         self._groups += [f"attribute.{kind}." for kind in dict.fromkeys(attribute_types)]
         self.specs: Mapping[str, MetricSpec] = {
-            group + key: replace(spec, default=_LIMITS.get(group + key))
+            group + key: replace(spec, **_GATES.get(group + key, {}))
             for group in self._groups
             for key, spec in measures.SPECS.items()
         }
@@ -141,6 +142,9 @@ class DynaHall(Probe):
 
     def rescored(self, stored: Item) -> PropositionItem:
         return read_again(PropositionItem.of(stored), self.answer_format)
+
+    def graded(self, items: Sequence[PropositionItem]) -> list[Answer]:
+        return [Answer(item.image_hash or item.image, item.task, item.label, item.reading) for item in items]
 
     def measure(
         self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition | PropositionItem] = ()
