@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+TESTS := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint check-wheel demo-model faults
+.PHONY: demo test test-slow lint check-wheel demo-model faults
 
 demo: $(INSTALLED)
 	$(BIN)/pytest suites/
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(TESTS) -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(TESTS) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

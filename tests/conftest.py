@@ -1,7 +1,12 @@
+import gc
 import os
 import shutil
 from functools import cache
 from pathlib import Path
+
+# Before torch is imported, and inherited by every process that a test starts. The tests run side by side, and
+# threads that wait for a busy core make a tiny model many times slower.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import settings
@@ -12,6 +17,13 @@ from tests.support import CONFORMANCE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
+    """Each run that a test starts collects garbage as it ends, and need not look through torch for it."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,7 @@ def test_intervals_hold_their_value_and_stay_in_range(rows):
     assert -1 <= gap.low <= gap.value + 1e-12 and gap.value - 1e-12 <= gap.high <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("simulation", [*SIMULATIONS, partial(pope, images=40)])
 def test_coverage(simulation):
     for name, share in coverage(simulation, 1500).items():

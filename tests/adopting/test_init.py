@@ -35,6 +35,7 @@ def test_their_tests_still_pass(repository, python, paths):
     assert "1 passed in" in run.output
 
 
+@pytest.mark.slow
 def test_the_gate_runs_beside_them_and_catches_a_worse_checkpoint(
     repository, project, python, command, checkpoint
 ):

@@ -11,6 +11,7 @@ import pytest
 from reliability_suite import config, demo
 
 
+@pytest.mark.slow
 def test_the_repositorys_pytest_settings_play_no_part(project, python):
     Path("conftest.py").write_text("raise SystemExit('their conftest')")
     Path("their_plugin.py").write_text("raise SystemExit('their plugin')")

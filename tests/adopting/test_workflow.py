@@ -55,6 +55,7 @@ def test_it_pins_the_installed_commit_and_passes_actionlint(command, monkeypatch
     assert linted.returncode == 0, linted.stdout
 
 
+@pytest.mark.slow
 def test_the_gate_step_needs_the_pinned_baseline_and_never_moves_it(project, command, checkpoint, tmp_path):
     command("init", "--github")
 

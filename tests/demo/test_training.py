@@ -21,6 +21,7 @@ def short_run(tmp_path_factory):
     return folder, result.stdout
 
 
+@pytest.mark.slow
 def test_a_short_run_writes_a_demo_that_loads(short_run):
     folder, printed = short_run
     image = min((folder / "data/coco/val2014").iterdir())
@@ -30,6 +31,7 @@ def test_a_short_run_writes_a_demo_that_loads(short_run):
     assert "commit_step_auc" in printed
 
 
+@pytest.mark.slow
 def test_the_shipped_settings_and_tokenizer_are_what_the_code_writes(short_run, demo_folder):
     def settings(folder):
         files = (folder / "checkpoint").iterdir()

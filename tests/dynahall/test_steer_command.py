@@ -29,6 +29,7 @@ def item(number, label, reading, margins=()):
     )
 
 
+@pytest.mark.slow
 def test_pgs_mends_a_demo_that_over_affirms(command, run_suites, tmp_path):
     fine_tune(tmp_path / "eager")
     outcome = command(

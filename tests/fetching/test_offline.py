@@ -8,9 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from reliability_suite import demo
 from tests.fetching.published import DIMENSIONS
 from tests.support import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 WITH_THE_DEMOS_CHECKSUMS = "from tests.fetching.published import pin_demo; pin_demo()"
 WITHOUT_A_NETWORK = """

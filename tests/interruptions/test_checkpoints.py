@@ -40,6 +40,7 @@ def by_removal():
     shutil.rmtree("checkpoint-1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replace", [in_place, by_rename, by_link, by_removal])
 @pytest.mark.parametrize(
     ("stage", "finished"),
@@ -69,6 +70,7 @@ def test_one_that_is_replaced_before_it_is_opened_is_gated_under_its_own_step(ch
     assert (outcome.code, outcome.results["step"]) == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_worker_that_starts_later_cannot_gate_another_model(chair, paused):
     run = paused("decoding", *PYTEST, "--model=latest", "-n1")
     by_link()

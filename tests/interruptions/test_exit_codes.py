@@ -55,6 +55,7 @@ def test_a_broken_fixture_is_an_error_though_the_gates_pass(project, run_suites,
     assert outcome.results["error"] == "a fixture of test_own broke down: ZeroDivisionError: division by zero"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--continue-on-collection-errors"], ["-n1"]])
 def test_a_file_that_cannot_be_collected_is_an_error(project, run_suites, options):
     suite = own_suite(GATE)
@@ -64,6 +65,7 @@ def test_a_file_that_cannot_be_collected_is_an_error(project, run_suites, option
     assert (outcome.code, outcome.results["error"]) == (2, f"pytest could not collect {name}")
 
 
+@pytest.mark.slow
 def test_a_test_that_kills_its_worker_is_an_error(project, run_suites):
     outcome = run_suites("-n1", suites=own_suite(f"{GATE}def test_own(): import os; os._exit(1)"))
     assert (outcome.code, outcome.results["error"]) == (2, "the worker that ran test_own broke down")

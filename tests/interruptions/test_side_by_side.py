@@ -3,8 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.interruptions.conftest import BEFORE_THE_THIRD_BATCH, MODEL, PYTEST, stored
 from tests.support import always_reply
+
+pytestmark = pytest.mark.slow
 
 
 def replies(results):

@@ -155,6 +155,7 @@ def test_sigterm_ends_an_xdist_run_that_gates_nothing_as_it_always_did(paused):
     assert (run.resumed().code, Path("reports").exists()) == (-SIGTERM, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", [SIGTERM, SIGKILL])
 def test_a_real_process_leaves_no_pass_and_loses_only_its_batch(chair, paused, which):
     assert chair("--store=other").code == 0
@@ -167,6 +168,7 @@ def test_a_real_process_leaves_no_pass_and_loses_only_its_batch(chair, paused, w
     assert chair().results["counts"]["generated"] == 16 - BEFORE_THE_THIRD_BATCH
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_a_real_command(chair, paused):
     run = paused("decoding", PAUSING, "generate", MODEL, "--gates=chair.*")
     run.send_signal(SIGINT)
@@ -175,6 +177,7 @@ def test_ctrl_c_in_a_real_command(chair, paused):
     assert chair().results["counts"]["generated"] == 16 - BEFORE_THE_THIRD_BATCH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kill", "which"), [(os.killpg, SIGINT), (os.kill, SIGTERM), (os.kill, SIGKILL)])
 def test_xdists_workers_end_with_their_controller(chair, paused, kill, which):
     run = paused("decoding", *PYTEST, MODEL, "-n2")
@@ -186,6 +189,7 @@ def test_xdists_workers_end_with_their_controller(chair, paused, kill, which):
     assert 0 < chair().results["counts"]["reused"] == finished < 16
 
 
+@pytest.mark.slow
 def test_xdists_controller_knows_of_a_gate_run_that_names_no_option(paused):
     run = paused("planning", "pytest", REPOSITORY / "suites", f"-p{PAUSING}", "-pno:cacheprovider", "-n1")
     run.terminate()

@@ -266,6 +266,7 @@ def test_damaged_weights_are_never_replaced_by_random_ones(llava, tmp_path, dama
         load_model(folder).generate(REQUESTS, SHORT)
 
 
+@pytest.mark.slow
 def test_smolvlm_reads_real_photographs(real_data):
     photograph = real_data / "coco" / "val2014" / "COCO_val2014_000000516916.jpg"
     model = load_model(

@@ -3,6 +3,8 @@ import pytest
 from reliability_suite.report.exhibits import examples
 from tests.report.runs import concluded, measured, with_baseline, written
 
+pytestmark = pytest.mark.slow
+
 PHONE = 390
 
 

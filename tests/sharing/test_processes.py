@@ -17,6 +17,8 @@ from tests.gating.conftest import Outcome
 from tests.gating.test_adapters import suites_with
 from tests.support import REPOSITORY, always_reply
 
+pytestmark = pytest.mark.slow
+
 WATCHED = "tests.sharing.watched"
 
 needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two CUDA devices")
