@@ -57,6 +57,7 @@ def test_it_pins_the_installed_commit_and_passes_actionlint(command, monkeypatch
 
 @pytest.mark.slow
 def test_the_gate_step_needs_the_pinned_baseline_and_never_moves_it(project, command, checkpoint, tmp_path):
+    project('"pope.*" = "off"', replace=("images = 16", "images = 20"))  # a release run has to be complete
     command("init", "--github")
 
     def gate(**inputs):
