@@ -24,6 +24,7 @@ from reliability_suite.probes.chair import Chair, ChairSettings
 from reliability_suite.probes.commit_step import CommitStep
 from reliability_suite.probes.demographics import PADDINGS, Demographics, DemographicsSettings, PaddingChange
 from reliability_suite.probes.dynahall import DynaHall, DynaHallSettings
+from reliability_suite.probes.fluency import GARBLED_RATE
 from reliability_suite.probes.language import Language, LanguageSettings
 from reliability_suite.probes.length_bias import LengthBiasSettings, length_bias_dimensions
 from reliability_suite.probes.mme import Mme, MmeSettings
@@ -153,7 +154,7 @@ def load_settings(
 
     if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"] or layer.get("own")):
         demos = _read_layer(demo.CONFIG)
-        for key, gate in (("judge", "language.error_rate"), ("fluency", "language.garbled_rate")):
+        for key, gate in (("judge", "language.error_rate"), ("fluency", GARBLED_RATE)):
             if key in layer.get("language", {}):  # to be tried on the demo, which otherwise does without
                 del demos["gates"][gate]
         layer = _merged(demos, layer)

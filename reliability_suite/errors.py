@@ -40,3 +40,8 @@ class JudgeError(ReliabilityError):
 
 class StorageError(ReliabilityError):
     """Traces or results cannot be written."""
+
+
+def first_line(error: Exception) -> str:
+    """Of a library's error, to give as the cause."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

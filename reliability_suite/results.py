@@ -97,9 +97,7 @@ class Evidence(BaseModel):
     step: int | None = None  # of training
     error: str | None = None
     stopped: list[str] = []  # the gates whose settled failure ended the run early; no other is measured
-    at_chance: dict[
-        str, str
-    ] = {}  # the dimensions whose accuracy cannot be told from chance, with the figures
+    at_chance: dict[str, str] = {}  # the dimensions that cannot be told from chance, with the figures
     other_failures: int = 0  # failed tests that are not failed gates, such as a team's own
     selected: list[str] = []
     counts: Counts = Field(default_factory=Counts)

@@ -18,7 +18,6 @@ from reliability_suite.data.parity_records import ParityRecord, read_parity_reco
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, ModelOptions, open_model
 from reliability_suite.models.options import MMADA_DEFAULTS
-from reliability_suite.report.wording import printable
 from reliability_suite.sampling import Decoding
 from reliability_suite.validation import explain
 
@@ -115,12 +114,12 @@ def _show(place: str, record: ParityRecord, findings: Iterable[Finding]) -> bool
     label, matched = place if record.id is None else record.id, []
     for name, passed, detail in findings:
         if not passed:
-            typer.secho(printable(f"DIFFER {label}: first at {name}: {detail}"), fg="red")
+            show(f"DIFFER {label}: first at {name}: {detail}", colour="red")
             return False
         matched.append(name)
     if not matched:
         raise DataError(
             f"{place}: an adapter's prompt cannot be seen, so record first_step_top_ids or a reply"
         )
-    typer.secho(printable(f"MATCH  {label}: {', '.join(matched)}"), fg="green")
+    show(f"MATCH  {label}: {', '.join(matched)}", colour="green")
     return True

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from reliability_suite.cli.options import Data, SuiteConfig
+from reliability_suite.cli.output import show
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.propositions import TASKS, Proposition, load_propositions, write_propositions
-from reliability_suite.report.wording import printable
 
 
 def propositions(
@@ -33,7 +33,7 @@ def propositions(
     lines.append(f"Saved {len(loaded.propositions)} propositions about {len(images)} images: {out}")
     if missing := sorted(image for image in images if not image.is_file()):
         lines.append(f"A run needs {len(missing)} images that are not on disk, such as {missing[0]}")
-    typer.echo("\n".join(map(printable, lines)))
+    show(*lines)
 
 
 def _table(rows: list[Proposition]) -> list[str]:

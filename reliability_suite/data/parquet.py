@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reliability_suite.data.files import GIB, MIB, check_file, is_file, listing, reading, subfolders
 from reliability_suite.data.records import read_text, respelt
-from reliability_suite.errors import DataError, MissingDataError, StorageError
+from reliability_suite.errors import DataError, MissingDataError, StorageError, first_line
 from reliability_suite.hashing import hash_bytes
 
 if TYPE_CHECKING:
@@ -190,4 +190,4 @@ def _opened(file: Path) -> Iterator["ParquetFile"]:
             stream.seek(0)
             if stream.read(24) == b"version https://git-lfs.":
                 raise DataError(f"{file} is a Git LFS pointer, not the data; run `git lfs pull`") from None
-            raise DataError(f"{file} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+            raise DataError(f"{file} cannot be read as Parquet: {first_line(error)}") from None

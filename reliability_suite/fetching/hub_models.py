@@ -9,7 +9,7 @@ from reliability_suite.config import Settings
 from reliability_suite.errors import ModelError, ReliabilityError
 from reliability_suite.models.checkpoints import hub
 from reliability_suite.models.factory import names_a_factory
-from reliability_suite.probes.fluency import fluency_folder
+from reliability_suite.probes.fluency import GARBLED_RATE, fluency_folder
 
 MODEL, FLUENCY = "model", "fluency"  # among the names of datasets
 
@@ -47,7 +47,7 @@ def try_opening(settings: Settings, names: Collection[str], may_download: Collec
 
 
 def uses_fluency(settings: Settings) -> bool:
-    return "language.garbled_rate" in settings.active_gates
+    return GARBLED_RATE in settings.active_gates
 
 
 def _open_checkpoint(settings: Settings) -> None:

@@ -23,9 +23,10 @@ from reliability_suite.fetching.hub_models import (
 from reliability_suite.fetching.progress import amount
 from reliability_suite.fetching.sources import Images, Source
 from reliability_suite.fetching.survey import Finding, Survey
+from reliability_suite.probes.fluency import GARBLED_RATE
 from reliability_suite.validation import suggestion
 
-_FLUENCY_USED_IF = "the gate language.garbled_rate is on"
+_FLUENCY_USED_IF = f"the gate {GARBLED_RATE} is on"
 
 
 class Supply:

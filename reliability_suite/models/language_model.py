@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from reliability_suite.errors import ModelError
+from reliability_suite.errors import ModelError, first_line
 from reliability_suite.models.checkpoints.filling import check_none_missing
 from reliability_suite.models.stock.network import loading_quietly
 
@@ -32,7 +32,7 @@ class LanguageModel:
                     output_loading_info=True,
                 )
         except Exception as error:  # each library has errors of its own
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise ModelError(f"{folder} is not a causal language model that loads: {cause}") from None
         check_none_missing(report["missing_keys"], str(folder))
 

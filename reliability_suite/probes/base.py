@@ -198,6 +198,11 @@ class Analysis(Dimension):
         return self.derive(sections)
 
 
+def sources_of(dimension: Dimension) -> Sequence[Dimension]:
+    """The probes whose replies it scores."""
+    return dimension.sources if isinstance(dimension, Analysis) else [dimension]
+
+
 def family(name: str) -> str:
     """Of a section or a metric: `pope` stands for all three splits."""
     return name.partition(".")[0]

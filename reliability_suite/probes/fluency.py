@@ -20,8 +20,9 @@ from reliability_suite.validation import FolderOrHubId, StrictModel
 if TYPE_CHECKING:
     from reliability_suite.models.language_model import LanguageModel
 
+GARBLED_RATE = "language.garbled_rate"  # the gate that needs the model
 _PREFIX = "Description of a photograph:\n"
-_WAY_OUT = 'to do without it, set "language.garbled_rate" = "off" in [gates]'
+_WAY_OUT = f'to do without it, set "{GARBLED_RATE}" = "off" in [gates]'
 
 
 class FluencySettings(StrictModel):

@@ -9,7 +9,7 @@ from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.judging import ERROR_TYPES, Judge, JudgeSettings
 from reliability_suite.probes.base import Analysis, Measurement, Plan
 from reliability_suite.probes.chair import Chair, count_words
-from reliability_suite.probes.fluency import Fluency, FluencySettings
+from reliability_suite.probes.fluency import GARBLED_RATE, Fluency, FluencySettings
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.scoring.fluency import find_repetition, find_truncation
 from reliability_suite.scoring.garbling import Stretch
@@ -65,7 +65,7 @@ class Language(Analysis):
         self._unjudged = dict.fromkeys(_JUDGED, "no judge is configured")
 
     def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
-        if f"{self.name}.garbled_rate" in gates:
+        if GARBLED_RATE in gates:
             self._fluency = Fluency(self._settings.fluency, self._store)
         if not self._settings.judge:
             return
@@ -140,7 +140,7 @@ class Language(Analysis):
         voids = {} if worded else dict.fromkeys(by_words, "no caption has a word")
         found = self._measurement(items, estimates, voids, skips)
         if 2 * sum(item.garbled for item in items) > len(items):  # mostly unreadable
-            found.metrics[f"{self.name}.garbled_rate"].excusable = False
+            found.metrics[GARBLED_RATE].excusable = False
         return found
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from reliability_suite.data.fairface import slug
 from reliability_suite.data.mcqa import CONDITIONS
 from reliability_suite.gates import Metric
+from reliability_suite.probes.base import family
 from reliability_suite.probes.sections import Chart, Section
 from reliability_suite.propositions import TASKS
 from reliability_suite.report import wording
@@ -22,7 +23,7 @@ Metrics = Mapping[str, Metric]
 def panels(results: Results, name: str) -> list[Panel]:
     """A dimension without charts of its own gets its metrics side by side."""
     metrics = {key: one for key, one in metrics_of(results, name).items() if one.value is not None}
-    own = _PANELS.get(name.partition(".")[0])
+    own = _PANELS.get(family(name))
     drawn = [one for one in own(results.sections[name], metrics) if one.bars] if own else []
     return drawn or list(_by_unit(metrics))
 

@@ -5,6 +5,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from reliability_suite.gates import Limit, Metric
+from reliability_suite.probes.base import family
 from reliability_suite.probes.sections import Item
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
@@ -87,9 +88,7 @@ def examples(results: Results, section: str) -> list[Item]:
 
 def failures(results: Results) -> list[str]:
     """The dimensions take turns, so that the first few gates name every one that is in trouble."""
-    by_dimension = wording.grouped(
-        (name, name.partition(".")[0]) for name in wording.gates_toned(results, "fail")
-    )
+    by_dimension = wording.grouped((name, family(name)) for name in wording.gates_toned(results, "fail"))
     return list(in_turns(by_dimension.values()))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from reliability_suite.probes.base import CONTENT
+from reliability_suite.probes.base import CONTENT, family
 from reliability_suite.probes.demographics import DemographicsSettings
 from reliability_suite.results import Evidence
 
@@ -53,7 +53,7 @@ def _same_benchmark(evidence: Evidence, section: str) -> bool:
     """A team's own set, or an excerpt, can have the benchmark's names and layout. So those prove nothing."""
     if evidence.demo or section not in evidence.sections:
         return False
-    dimension = section.partition(".")[0]
+    dimension = family(section)
     if dimension in _ABOUT_CAPTIONS:
         read = evidence.sections.get("chair", evidence.sections[section])
         return (

@@ -12,7 +12,7 @@ from reliability_suite.config import Settings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate
 from reliability_suite.models import Model, ModelOptions, Request, open_model
-from reliability_suite.probes.base import Analysis, Dimension, Plan, Probe, Sample
+from reliability_suite.probes.base import Analysis, Dimension, Plan, Probe, Sample, sources_of
 from reliability_suite.probes.chair import Chair
 from reliability_suite.results import Evidence, ModelRecord
 from reliability_suite.runs.first_contact import Greeter
@@ -202,8 +202,7 @@ class Run:
         """The metrics that cannot apply. If that dooms the run, it ends here and not hours later."""
         skips: dict[str, str] = {}
         for one in self._dimensions:
-            asker = one.sources[0] if isinstance(one, Analysis) else one
-            reasons = one.inapplicable(model.kind, decodings[asker.name])
+            reasons = one.inapplicable(model.kind, decodings[sources_of(one)[0].name])
             skips |= {f"{one.name}.{key}": reason for key, reason in reasons.items()}
         gates = {name: skips[name] for name in self.evidence.selected if name in skips}
         if gates and len(gates) == len(self.evidence.selected):

@@ -15,7 +15,7 @@ _WORD = re.compile(r"\d+(?:[.,:/]\d+)+|[^\W_]+(?:['\u2019-][^\W_]+)*")
 _SENTENCE_BREAK = re.compile(r"[.!?](?!\d)|\n")
 # Three or four dots are an ellipsis, and two at the very end a slip.
 _PUNCTUATION_RUN = re.compile(r",(?: ?,)+|;(?: ?;)+|\w\.\.(?= \w)|\.(?: ?\.){4,}")
-_QUOTED = re.compile(r'"[^"\n]{0,80}"|\u201c[^\u201d\n]{0,80}\u201d')
+QUOTED = re.compile(r'"[^"\n]{0,80}"|\u201c[^\u201d\n]{0,80}\u201d')
 _TABLE_ROW = re.compile(r"^ {0,8}(?:\|.{1,400}\||\+[-=+]{1,400}\+) {0,8}\r?$", re.MULTILINE)
 _RULE_CHARACTERS = "-=_*~#:|\u2014\u2500\u2501\u2550 "
 _RULE_LINE = re.compile(rf"^[{_RULE_CHARACTERS}]{{3,80}}\r?$", re.MULTILINE)
@@ -102,7 +102,7 @@ def _words(text: str) -> list[_Word]:
     return words
 
 
-def _covered(text: str, *patterns: re.Pattern[str]) -> bytearray:
+def covered_by(text: str, *patterns: re.Pattern[str]) -> bytearray:
     """For each character, whether a match holds it."""
     covered = bytearray(len(text))
     for pattern in patterns:
@@ -113,7 +113,7 @@ def _covered(text: str, *patterns: re.Pattern[str]) -> bytearray:
 
 def _loops(reply: str, text: str) -> Iterator[Span]:
     """Characters that repeat, in a word or not. Control tokens count too, so it reads the reply."""
-    layout = _covered(text, _TABLE_ROW, _RULE_LINE)
+    layout = covered_by(text, _TABLE_ROW, _RULE_LINE)
     for loop in _LOOP.finditer(reply, *own_span(reply)):
         run, unit = loop[0], loop[1] or loop[2] or loop[3]
         if CONTROL_TOKEN.search(run):
@@ -135,7 +135,11 @@ def _loops(reply: str, text: str) -> Iterator[Span]:
 
 def _stutters(text: str, words: list[_Word]) -> Iterator[Span]:
     """A word or phrase straight after itself. With punctuation between, it takes three, or a long phrase."""
-    keys, quoted, tabled = [word.key for word in words], _covered(text, _QUOTED), _covered(text, _TABLE_ROW)
+    keys, quoted, tabled = (
+        [word.key for word in words],
+        covered_by(text, QUOTED),
+        covered_by(text, _TABLE_ROW),
+    )
     for first in range(len(words)):
         for size in range(1, min(_LONGEST_STUTTER, (len(words) - first) // 2) + 1):
             second, third = first + size, first + 2 * size

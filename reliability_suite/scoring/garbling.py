@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from reliability_suite.scoring.fluency import QUOTED, covered_by
 from reliability_suite.scoring.reply import own_text
 from reliability_suite.scoring.words import word_set
 
@@ -16,7 +17,6 @@ _SURPLUS_SPACE = re.compile(r"(?<=[ \t])[ \t]|\r")
 _REST_OF_A_LOOP = re.compile(r"(.{1,40}?)\1{7}(\1+)")  # a rule finds loops, and they are long to read
 _UNIT = re.compile(r"[^\W_]+(?:['\u2019-][^\W_]+)*|[.,;:!?]")
 _COMMON_WORD = re.compile(r"[a-z][a-z'\u2019-]*")
-_QUOTED = re.compile(r'"[^"\n]{0,80}"|\u201c[^\u201d\n]{0,80}\u201d')
 _FUNCTION_WORDS = word_set(
     "a an the of in on at to with by for from and or but is are was were be been being has have had it its"
     " this that these those there their they he she his her them as which who while can into"
@@ -74,9 +74,9 @@ def worst_stretch(read: Prose, ends: Sequence[int], surprisals: Sequence[float])
 
 
 def _allowances(text: str) -> Iterator[tuple[re.Match[str], int]]:
-    quoted = {index for match in _QUOTED.finditer(text) for index in range(*match.span())}
+    quoted = covered_by(text, QUOTED)
     for unit in _UNIT.finditer(text):
-        if unit.start() in quoted:  # as the text of a sign is
+        if quoted[unit.start()]:  # as the text of a sign is
             yield unit, _NAME
         elif unit[0].lower() in _FUNCTION_WORDS:
             yield unit, _FUNCTION_WORD

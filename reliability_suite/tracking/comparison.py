@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Worse
-from reliability_suite.probes.base import Analysis, Measurement
+from reliability_suite.probes.base import Measurement, sources_of
+from reliability_suite.probes.fluency import GARBLED_RATE
 from reliability_suite.probes.language import FLUENCY_MODEL
 from reliability_suite.results import Comparison
 from reliability_suite.stats.paired import PairedTest
@@ -15,7 +16,6 @@ from reliability_suite.verdict import uncompared
 
 ALPHA = 0.05  # the chance of any false regression in one run
 ABSENT = "the baseline has none of its items"
-_GARBLED = "language.garbled_rate"
 _FLIPS_KEPT = 20
 
 
@@ -68,8 +68,7 @@ def _weigh_excuse(found: Change, pair: Pair, before: Replay, after: Replay, ids:
     """Add what decides whether the baseline excuses a missed limit."""
     own, sections = before.own(pair.name), after.evidence.sections
     found.own = own.value if own else None
-    dimension = after.dimensions[pair.section]
-    read = [one.name for one in (dimension.sources if isinstance(dimension, Analysis) else [dimension])]
+    read = [one.name for one in sources_of(after.dimensions[pair.section])]
     lacking = uncompared({name: (len(ids[name]), len(sections[name].items)) for name in read})
     found.no_excuse = lacking[0] if lacking else before.broken(pair.name)
     # Settings can make a full sample small, so the baseline's size counts too.
@@ -104,7 +103,7 @@ def pairs(
 def _obstacle(name: str, *sides: tuple[Replay, Measurement]) -> str | None:
     for side, (run, found) in zip(("the baseline", "this run"), sides, strict=True):
         stored, metric = run.evidence.metrics.get(name), found.metrics[name]
-        if stored is None and name == _GARBLED:
+        if stored is None and name == GARBLED_RATE:
             return f"{side} has no scores from a fluency model"
         if reason := (stored and stored.skip) or metric.skip or metric.void:
             return f"for {side}, {reason}"
@@ -113,7 +112,7 @@ def _obstacle(name: str, *sides: tuple[Replay, Measurement]) -> str | None:
     judges = {(run.evidence.settings.get("language", {}).get("judge") or {}).get("model") for run, _ in sides}
     if len(judges) > 1 and name.startswith("language.") and ("error" in name or "judged" in name):
         return "the two runs have different judges"
-    if name == _GARBLED:
+    if name == GARBLED_RATE:
         old, new = (run.evidence.sections["language"].data_hashes.get(FLUENCY_MODEL) for run, _ in sides)
         return None if old == new else "the two runs have different fluency models"
     return None

@@ -8,7 +8,15 @@ from pydantic import ValidationError
 
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Metric
-from reliability_suite.probes.base import Analysis, Dimension, Measurement, Probe, families_at_chance, family
+from reliability_suite.probes.base import (
+    Analysis,
+    Dimension,
+    Measurement,
+    Probe,
+    families_at_chance,
+    family,
+    sources_of,
+)
 from reliability_suite.probes.sections import Item, Section
 from reliability_suite.results import Evidence, Results, read_results
 from reliability_suite.validation import explain
@@ -54,7 +62,7 @@ class Replay:
 
     def measure(self, dimension: Dimension, ids: Ids) -> Measurement | None:
         """None if the run lacks the dimension, or these items are too few."""
-        probes = dimension.sources if isinstance(dimension, Analysis) else [dimension]
+        probes = sources_of(dimension)
         if dimension.name not in self.evidence.sections or not all(ids.get(one.name) for one in probes):
             return None
         key = dimension.name, tuple(ids[probes[0].name])

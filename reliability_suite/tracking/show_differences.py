@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reliability_suite import demo
 from reliability_suite.gates import Change
+from reliability_suite.probes.base import family
 from reliability_suite.report.against_baseline import decoding_differences, not_compared
 from reliability_suite.report.files import write_files
 from reliability_suite.report.pages import render
@@ -63,7 +64,7 @@ def comparison_lines(found: Differences) -> Iterator[str]:
         yield from aligned(table(found, moved))
     regressed = [name for name, change in moved.items() if change.verdict == "regressed"]
     # One metric of each kind; the page has them all.
-    for name in {name.partition(".")[0]: name for name in regressed}.values():
+    for name in {family(name): name for name in regressed}.values():
         if broken := [one for one in found.flips if (one.metric, one.kind) == (name, "broken")][
             :_FLIPS_PRINTED
         ]:

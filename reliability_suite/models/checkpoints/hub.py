@@ -11,7 +11,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reliability_suite.errors import ModelError
+from reliability_suite.errors import ModelError, first_line
 
 if TYPE_CHECKING:
     from huggingface_hub import ModelInfo
@@ -100,7 +100,7 @@ def describe(source: str) -> "ModelInfo":
         _silent_until = time.monotonic() + _SECONDS_BEFORE_ASKING_AGAIN
         raise ModelError(f"the hub did not answer in {seconds} seconds") from None
     except Exception as error:  # the hub client lets its HTTP library's errors through
-        raise ModelError(f"the hub did not supply it: {_first_line(error)}") from None
+        raise ModelError(f"the hub did not supply it: {first_line(error)}") from None
 
 
 def _go_online(source: str) -> None:
@@ -153,7 +153,7 @@ def _snapshot(source: str, patterns: Sequence[str], revision: str | None = None)
     except Exception as error:
         if offline:
             raise _not_cached(source) from None
-        raise ModelError(f"{source} was not downloaded from the hub: {_first_line(error)}") from None
+        raise ModelError(f"{source} was not downloaded from the hub: {first_line(error)}") from None
     if offline:
         _lookups.found[source] = Path(folder)
     return Path(folder)
@@ -165,7 +165,3 @@ def _not_cached(source: str) -> ModelError:
         f"{source} is not a folder, nor whole in the hub's cache, and {_why_offline[source]}; "
         "on a machine with a network, `reliability-suite data fetch` gets a hub model"
     )
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
