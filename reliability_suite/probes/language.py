@@ -23,6 +23,7 @@ _JUDGED = {
     **{f"judged_{kind}": MetricSpec(f"Captions that the judge marks for {kind}") for kind in ERROR_TYPES},
 }
 FLUENCY_MODEL = "fluency model"  # among the data hashes
+_BROKEN_ABOVE = 0.5  # no baseline excuses a fault that most captions have
 _UNREADABLE = "no verdict"
 _EMPTY = "no words"
 
@@ -139,8 +140,10 @@ class Language(Analysis):
         by_words = ("repetition_rate", "garbled_rate", "truncation_rate")
         voids = {} if worded else dict.fromkeys(by_words, "no caption has a word")
         found = self._measurement(items, estimates, voids, skips)
-        if 2 * sum(item.garbled for item in items) > len(items):  # mostly unreadable
-            found.metrics[GARBLED_RATE].excusable = False
+        for key in ("repetition_rate", "garbled_rate", "error_rate"):
+            metric = found.metrics[f"{self.name}.{key}"]
+            if metric.value is not None and metric.value > _BROKEN_ABOVE:
+                metric.excusable = False
         return found
 
 

@@ -29,7 +29,7 @@ def test_a_baseline_moves_only_on_request_and_shows_what_that_accepts(
 
 
 def test_it_says_which_missed_limits_become_known_failures(project, run_suites, command):
-    project('"chair.caption_length" = { min = 100 }', replace=("length = 24", "length = 24, steps = 2"))
+    project('"chair.caption_length" = { min = 100 }', replace=("length = 24", "length = 24, steps = 3"))
     config = Path("reliability.toml")
     config.write_text(config.read_text().replace('"language.*" = "off"', ""))
     run_suites("-k", "repetition or caption_length")

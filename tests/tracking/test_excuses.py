@@ -80,7 +80,16 @@ def test_a_small_sample_must_rule_it_out_by_its_bound():
     by_settings = staged(RELEASE, {"chair": baseline.sections["chair"].items[:8]})
     assert "cannot rule out" in refusal(verdict(RELEASE, by_settings, baseline), STUTTER)
     always = verdict(RELEASE, captioner(RELEASE, range(400), size=8), baseline)
-    assert "this run is 0.875 worse" in refusal(always, STUTTER)
+    assert "guards against a broken model" in refusal(always, STUTTER)
+    half = verdict(RELEASE, captioner(RELEASE, range(4), size=8), baseline)
+    assert "this run is 0.375 worse" in refusal(half, STUTTER)
+
+
+def test_a_model_that_mostly_repeats_itself_fails_against_itself():
+    half, most = (captioner(RELEASE, stutters=range(count)) for count in (200, 201))
+    assert verdict(RELEASE, half, half).gates[STUTTER].known_failure
+    assert "guards against a broken model" in refusal(verdict(RELEASE, most, most), STUTTER)
+    assert "the baseline is broken here" in refusal(verdict(RELEASE, half, most), STUTTER)
 
 
 @pytest.mark.parametrize(
