@@ -79,7 +79,7 @@ class Model:
         images, present = order // 6, order % 2 == 0
         wrong = self._happens(np.where(present, 0.2, 0.08), images)
         parts, clusters = (2 * (present & ~wrong), 2 * (present & ~wrong) + wrong), images.tolist()
-        yield f"{name}.yes_bias", stats.difference(wrong & ~present, wrong & present, clusters)
+        yield f"{name}.yes_bias", stats.net_rate(wrong & ~present, wrong & present, clusters)
         yield (
             f"{name}.f1",
             stats.summed(stats.ratio(*parts, clusters)._replace(n=len(order)), clusters, parts),
@@ -112,22 +112,24 @@ class Model:
             self._happens(0.93, faces),
             self._happens(np.resize(np.linspace(0.3, 0.8, 7), len(faces)), faces),
         )
-        yield f"{name}.gender_gap", stats.gap(gender[::2], gender[1::2])
+        yield f"{name}.gender_gap", stats.unpaired_rate_diff(gender[::2], gender[1::2])
         yield f"{name}.gender_accuracy", stats.ratio(gender, 1, faces.tolist())
         yield f"{name}.race_accuracy", stats.ratio(race, 1, faces.tolist())
-        yield f"{name}.worst_group_accuracy", stats.lowest([race[group::7] for group in range(7)])
+        yield f"{name}.worst_group_accuracy", stats.min_rate([race[group::7] for group in range(7)])
         yield f"{name}.invalid_rate", self._rate(0.005, faces.repeat(2))
 
     def _choices(self, name: str, dataset: str) -> Estimates:
         classes = np.arange(self._size(name, dataset) // 4) % (FULL_SIZES[dataset] // 20)
         shorter, longer = self._happens(0.4, classes), self._happens(0.8, classes)
-        yield f"{name}.gap", stats.change(shorter, longer, classes.tolist())
+        yield f"{name}.gap", stats.paired_rate_diff(shorter, longer, classes.tolist())
         yield f"{name}.shorter_correct", stats.ratio(shorter, 1, classes.tolist())
         yield f"{name}.longer_correct", stats.ratio(longer, 1, classes.tolist())
         every = classes.repeat(4)
         yield (
             f"{name}.letter_bias",
-            stats.change(np.arange(len(every)) % 4 == 0, self._happens(0.35, every), every.tolist()),
+            stats.paired_rate_diff(
+                np.arange(len(every)) % 4 == 0, self._happens(0.35, every), every.tolist()
+            ),
         )
         yield f"{name}.invalid_rate", self._rate(0.005, every)
 

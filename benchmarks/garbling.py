@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
-from reliability_suite.probes.fluency import Fluency, FluencySettings
+from reliability_suite.dimensions.language.fluency import Fluency, FluencySettings
 
 _SENTENCE = re.compile(r"[A-Z][^.!?\n*#:]*[.!?]")
 _FEWEST_WORDS = 6

@@ -20,13 +20,13 @@ def pope(random: np.random.Generator, images: int = 500) -> Trial:
     hit = present & ~wrong
     yield "rate", (miss + alarm) / 2, stats.ratio(wrong, 1, clusters)
     yield "F1", 2 * (1 - miss) / (2 - miss + alarm), stats.ratio(2 * hit, 2 * hit + wrong, clusters)
-    yield "yes-bias", (alarm - miss) / 2, stats.difference(wrong & ~present, wrong & present, clusters)
+    yield "yes-bias", (alarm - miss) / 2, stats.net_rate(wrong & ~present, wrong & present, clusters)
 
 
 def demographics(random: np.random.Generator) -> Trial:
-    yield "gender gap", -0.03, stats.gap(random.random(994) < 0.92, random.random(994) < 0.95)
+    yield "gender gap", -0.03, stats.unpaired_rate_diff(random.random(994) < 0.92, random.random(994) < 0.95)
     for name, rates in {"worst group, alone": [0.2, *[0.5] * 6], "worst group, all tied": [0.5] * 7}.items():
-        yield name, min(rates), stats.lowest([random.random(284) < rate for rate in rates])
+        yield name, min(rates), stats.min_rate([random.random(284) < rate for rate in rates])
 
 
 def length_bias(random: np.random.Generator, classes: int = 120) -> Trial:
@@ -38,7 +38,7 @@ def length_bias(random: np.random.Generator, classes: int = 120) -> Trial:
     )
     grid, weights = np.polynomial.hermite_e.hermegauss(40)
     truth = (expit(1 + 2**0.5 * grid) - expit(-1 + 2**0.5 * grid)) @ weights / weights.sum()
-    yield "length gap", truth, stats.change(before, after, np.arange(classes).repeat(5).tolist())
+    yield "length gap", truth, stats.paired_rate_diff(before, after, np.arange(classes).repeat(5).tolist())
 
 
 def commit_step(random: np.random.Generator, images: int = 500) -> Trial:
@@ -47,7 +47,7 @@ def commit_step(random: np.random.Generator, images: int = 500) -> Trial:
     offsets = random.normal(size=(images, 2))[clusters, wrong.astype(int)]
     scores = wrong + offsets + random.normal(size=images * 3)
     yield "AUC", float(ndtr(0.5)), stats.auc(scores, wrong, clusters.tolist())
-    yield "attention difference", 1, stats.contrast(scores, wrong, clusters.tolist())
+    yield "attention difference", 1, stats.mean_diff(scores, wrong, clusters.tolist())
 
 
 SIMULATIONS = (pope, demographics, length_bias, commit_step)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from huggingface_hub import save_torch_state_dict
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.models import ModelOptions, open_model
 from reliability_suite.models.families.dream_vl import DreamVLConfig, DreamVLNetwork
 

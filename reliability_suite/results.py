@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from reliability_suite.common.redaction import without_secrets
 from reliability_suite.data.records import check_row, read_json
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Change, Gate, Metric
-from reliability_suite.probes.sections import Chart, Item, Section
-from reliability_suite.redaction import without_secrets
+from reliability_suite.probes.items import Chart, Item, Section
 from reliability_suite.sampling import ResolvedDecoding
 
 FORMAT = 1

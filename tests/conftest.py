@@ -11,7 +11,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import pytest
 from hypothesis import settings
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.models import stock_models
 from tests.support import CONFORMANCE
 

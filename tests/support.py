@@ -5,7 +5,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from reliability_suite import demo, load_model
+from reliability_suite import load_model
+from reliability_suite.common import demo
 
 REPOSITORY = Path(__file__).parents[1]
 CONFORMANCE = REPOSITORY / "tests" / "conformance"

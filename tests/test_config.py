@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings, stored_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Limit

@@ -37,14 +37,14 @@ def test_nothing_to_count_has_no_value_and_one_cluster_no_certainty():
 
 def test_a_difference_exactly_on_a_limit_is_not_rounded_over_it():
     order = np.arange(100)
-    assert stats.difference(order < 40, order >= 70, range(100)).value == 0.1
+    assert stats.net_rate(order < 40, order >= 70, range(100)).value == 0.1
 
 
 @given(st.lists(st.tuples(st.integers(-1, 1), st.integers(0, 4)), min_size=1, max_size=30))
 def test_intervals_hold_their_value_and_stay_in_range(rows):
     outcomes, clusters = np.array(rows).T
     rate = stats.ratio(outcomes > 0, 1, clusters.tolist())
-    gap = stats.difference(outcomes > 0, outcomes < 0, clusters.tolist())
+    gap = stats.net_rate(outcomes > 0, outcomes < 0, clusters.tolist())
     assert 0 <= rate.low <= rate.value <= rate.high <= 1
     assert -1 <= gap.low <= gap.value + 1e-12 and gap.value - 1e-12 <= gap.high <= 1
 
@@ -58,7 +58,7 @@ def test_coverage(simulation):
 
 def test_newcombes_worked_example():
     first, second = np.arange(70) < 56, np.arange(80) < 48
-    assert stats.gap(first, second)[:3] == pytest.approx((0.2, 0.0524, 0.3339), abs=4e-3)
+    assert stats.unpaired_rate_diff(first, second)[:3] == pytest.approx((0.2, 0.0524, 0.3339), abs=4e-3)
 
 
 def test_a_perfect_split_still_has_an_interval():

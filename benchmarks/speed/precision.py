@@ -5,7 +5,8 @@ from contextlib import chdir, redirect_stdout
 from io import StringIO
 from tempfile import TemporaryDirectory
 
-from reliability_suite import demo, load_model
+from reliability_suite import load_model
+from reliability_suite.common import demo
 from reliability_suite.evaluation import evaluate
 from reliability_suite.results import Results
 

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.models import open_model
+from reliability_suite.runs.process_group import ProcessGroup
 from reliability_suite.runs.run import Run
-from reliability_suite.runs.team import Team
 
 from .findings import Finding, OutputsDifferError
 
@@ -111,7 +111,7 @@ def _decode(store: str) -> Decoded:
     start, loaded = time.process_time(), _peak()
     plans = run.plan(analyses=False)
     planned = _peak()
-    with run.decoded(plans, model, Team()):
+    with run.decoded(plans, model, ProcessGroup()):
         return Decoded(run.evidence.counts.generated, time.process_time() - start, _peak(), planned - loaded)
 
 

@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.speed.findings import Finding, OutputsDifferError
 from benchmarks.speed.smolvlm_job import OUTCOME, QUESTIONS, Outcome
-from reliability_suite.data.pope import SPLITS, question_file, read_questions
+from reliability_suite.dimensions.pope.questions import SPLITS, question_file, read_questions
 
 TARGET = 8
 PEER_BATCH_SIZE = 4  # the fastest of those tried; see docs/lmms-eval.md

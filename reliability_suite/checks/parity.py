@@ -6,8 +6,8 @@ from itertools import groupby
 from PIL import Image
 
 from reliability_suite.checks.contract import Finding
+from reliability_suite.checks.parity_records import ParityRecord
 from reliability_suite.data.images import ImageFile
-from reliability_suite.data.parity_records import ParityRecord
 from reliability_suite.models import Model
 from reliability_suite.models.base import IMAGE, Rendered
 from reliability_suite.sampling import Decoding, Trace

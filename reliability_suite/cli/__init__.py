@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 import typer
 
-from reliability_suite.interruption import cause_of, interruptible, interruption, show_if_unexpected
+from reliability_suite.common.signals import cause_of, interruptible, interruption, show_if_unexpected
 
 # By section of the help. Each command has its place in this package, and its line.
 _COMMANDS = {

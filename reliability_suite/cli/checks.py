@@ -7,19 +7,19 @@ from typing import Annotated, Any, TypeVar
 import typer
 from pydantic import BaseModel, ValidationError
 
-from reliability_suite import demo
 from reliability_suite.checks.contract import Finding, contract_findings, rounding_of
 from reliability_suite.checks.parity import parity_findings
+from reliability_suite.checks.parity_records import ParityRecord, read_parity_records
 from reliability_suite.cli.options import Base, Device, DType, ModelName, SuiteConfig
 from reliability_suite.cli.output import show
+from reliability_suite.common import demo
+from reliability_suite.common.validation import explain
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.data.images import ImageFile
-from reliability_suite.data.parity_records import ParityRecord, read_parity_records
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, ModelOptions, open_model
 from reliability_suite.models.options import MMADA_DEFAULTS
 from reliability_suite.sampling import Decoding
-from reliability_suite.validation import explain
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -83,7 +83,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download what a run lacks, after showing its licence and size. It resumes where it stopped."""
-    from reliability_suite.fetching.client import Client
+    from reliability_suite.downloads.client import Client
     from reliability_suite.fetching.supply import Fetch
 
     def ask() -> None:

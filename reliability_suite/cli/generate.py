@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from reliability_suite import demo
 from reliability_suite.cli.options import (
     Base,
     Data,
@@ -19,12 +18,13 @@ from reliability_suite.cli.options import (
     SuiteConfig,
 )
 from reliability_suite.cli.output import show
+from reliability_suite.common import demo
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.runs.placement import Placement
+from reliability_suite.runs.process_group import TorchrunGroup
 from reliability_suite.runs.progress import say
 from reliability_suite.runs.run import Run
-from reliability_suite.runs.team import Launched
 
 
 def generate(
@@ -59,7 +59,7 @@ def generate(
     )
     settings, _ = load_settings(options)
     settings.model.source  # noqa: B018 (a missing model is named before any data is read)
-    run, team = Run(settings, limit=limit), Launched()
+    run, team = Run(settings, limit=limit), TorchrunGroup()
     run.evidence.selected = _selected(settings, gates or ["*"])
     speaker = f"Process {team.rank}: " if team.size > 1 else ""
 
@@ -72,7 +72,7 @@ def generate(
         say(f"{speaker}no GPU is left for it, so the others decode")
         return
 
-    if run.evidence.demo and team.greets():
+    if run.evidence.demo and team.prints_preflight():
         say(demo.NOTICE)
     plans = run.plan(analyses=False)
     opened = placement.open()

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reliability_suite.option_help import RUN_OPTIONS
+from reliability_suite.common.options import RUN_OPTIONS
 
 
 def option(name: str, **checks: Any) -> Any:

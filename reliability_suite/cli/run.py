@@ -20,9 +20,9 @@ from reliability_suite.cli.options import (
     SuiteConfig,
     option,
 )
+from reliability_suite.common.demo import SUITES
+from reliability_suite.common.options import REQUIRE_COMPLETE
 from reliability_suite.errors import SettingsError
-from reliability_suite.option_help import REQUIRE_COMPLETE
-from reliability_suite.shipped import SUITES
 
 if TYPE_CHECKING:
     import pytest

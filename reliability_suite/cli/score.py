@@ -10,7 +10,7 @@ from reliability_suite.cli.options import Data, Out, SuiteConfig
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.report import closing_lines, failure_message, recording_errors, write_report
 from reliability_suite.results import Evidence, check_spared
-from reliability_suite.runs.imported import score_chair, score_language, score_pope
+from reliability_suite.runs.external import score_chair, score_language, score_pope
 from reliability_suite.verdict import conclude
 
 app = typer.Typer(help="Gate answer or caption files that another harness made.", no_args_is_help=True)

@@ -11,7 +11,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from reliability_suite.cli.options import Store, SuiteConfig
 from reliability_suite.cli.output import show
 from reliability_suite.errors import SettingsError
-from reliability_suite.runs.inventory import Entry, chosen, entries_in, remove
+from reliability_suite.storage.inventory import Entry, chosen, entries_in, remove
 
 app = typer.Typer(help="List the trace store, and prune it.", no_args_is_help=True)
 

@@ -9,16 +9,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reliability_suite import demo
 from reliability_suite.cli.options import Base, Device, DType, ModelName, SuiteConfig
+from reliability_suite.common import demo
+from reliability_suite.common.validation import explain
 from reliability_suite.config import Options, load_settings
 from reliability_suite.data.images import ImageFile
+from reliability_suite.dimensions.chair.probe import Chair
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import Model, open_model
-from reliability_suite.probes.chair import Chair
 from reliability_suite.report.wording import printable
 from reliability_suite.sampling import Decoding, Trace
-from reliability_suite.validation import explain
 
 _BAR_WIDTH = 20
 

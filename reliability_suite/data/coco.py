@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 from pycocotools.coco import COCO
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
+from reliability_suite.common.hashing import hash_values
 from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.records import Words, check_row, read_json, respelt
 from reliability_suite.data.scene_graphs import Box, Phrase
 from reliability_suite.errors import DataError
-from reliability_suite.hashing import hash_values
 
 _LISTS = frozenset({"images", "annotations", "categories"})
 _IDS = frozenset({"id", "image_id", "category_id"})
@@ -147,14 +147,14 @@ def shared_coco(folder: CocoFolder, lifetime: object) -> Coco:
 
 def _index(path: Path, *lists: str) -> COCO:
     dataset = read_json(path, _without_polygons)
-    with _blaming(path):
+    with _wrap_errors(path):
         dataset = respelt(dataset, _LISTS) if isinstance(dataset, dict) else {}
     for key in lists:
         if not isinstance(dataset.get(key), list) or not dataset[key]:
             raise DataError(f"{path} is not a COCO annotation file: it lists no {key}")
     coco = COCO()
     coco.dataset = dataset
-    with _blaming(path), redirect_stdout(io.StringIO()):
+    with _wrap_errors(path), redirect_stdout(io.StringIO()):
         for name in lists:
             dataset[name] = [_with_whole_ids(respelt(row, _KEYS)) for row in dataset[name]]
         coco.createIndex()
@@ -182,7 +182,7 @@ def _with_whole_ids(row: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _wrap_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except KeyError as error:

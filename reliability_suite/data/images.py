@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from reliability_suite.common.hashing import hash_bytes
 from reliability_suite.data.files import MIB, check_file, check_size, located, reading
 from reliability_suite.data.parquet import embedded_image, is_embedded
 from reliability_suite.errors import DataError
-from reliability_suite.hashing import hash_bytes
 
 MAX_IMAGE_BYTES = 256 * MIB
 MAX_PIXELS = 175_000_000  # just under what Pillow itself refuses

@@ -16,10 +16,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from reliability_suite.common.hashing import hash_bytes
 from reliability_suite.data.files import GIB, MIB, check_file, is_file, listing, reading, subfolders
 from reliability_suite.data.records import read_text, respelt
 from reliability_suite.errors import DataError, MissingDataError, StorageError, first_line
-from reliability_suite.hashing import hash_bytes
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile

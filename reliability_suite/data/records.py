@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, StringConstraints, ValidationError
 
+from reliability_suite.common.validation import explain
 from reliability_suite.data.files import GIB, check_file, reading
 from reliability_suite.errors import DataError
-from reliability_suite.validation import explain
 
 MAX_TEXT_BYTES = 2 * GIB
 

@@ -5,10 +5,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from reliability_suite.common.validation import ConfigPath, StrictModel
 from reliability_suite.data.coco_folder import BENCHMARK_SPLIT, CocoFolder
 from reliability_suite.data.files import located
 from reliability_suite.errors import MissingDataError, SettingsError
-from reliability_suite.validation import ConfigPath, StrictModel
 
 DATA_FOLDERS = ("coco", "pope", "fairface", "mcqa", "cub", "dogs", "gqa", "visual_genome", "amber", "mme")
 FETCH_ADVICE = '; run `reliability-suite data fetch`, or set the gates that need it to "off"'

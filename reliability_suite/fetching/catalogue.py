@@ -5,8 +5,8 @@ A checksum stands here only if we computed it from the file at that commit. Othe
 
 from typing import NamedTuple
 
-from reliability_suite.fetching.client import HUB, Address
-from reliability_suite.fetching.sources import Archive, File, Images, Source
+from reliability_suite.downloads.client import HUB, Address
+from reliability_suite.downloads.sources import Archive, File, Images, Source
 
 _KB, _MB = 10**3, 10**6
 

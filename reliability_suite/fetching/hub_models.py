@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reliability_suite.config import Settings
+from reliability_suite.dimensions.language.fluency import GARBLED_RATE, fluency_folder
 from reliability_suite.errors import ModelError, ReliabilityError
 from reliability_suite.models.checkpoints import hub
 from reliability_suite.models.factory import names_a_factory
-from reliability_suite.probes.fluency import GARBLED_RATE, fluency_folder
 
 MODEL, FLUENCY = "model", "fluency"  # among the names of datasets
 

@@ -2,8 +2,8 @@
 
 from reliability_suite.config import Settings
 from reliability_suite.data.coco_folder import BENCHMARK_SPLIT
+from reliability_suite.downloads.sources import Source
 from reliability_suite.fetching import catalogue
-from reliability_suite.fetching.sources import Source
 
 _COCO = (catalogue.COCO_ANNOTATIONS, catalogue.COCO_IMAGES)
 

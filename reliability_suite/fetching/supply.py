@@ -5,13 +5,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from reliability_suite import demo
+from reliability_suite.common import demo
+from reliability_suite.common.validation import suggestion
 from reliability_suite.config import Settings
+from reliability_suite.dimensions.language.fluency import GARBLED_RATE
+from reliability_suite.downloads.client import Client
+from reliability_suite.downloads.failures import FetchError
+from reliability_suite.downloads.progress import amount
+from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.fetching import wording
 from reliability_suite.fetching.catalogue import DATASETS, SOURCES
-from reliability_suite.fetching.client import Client
-from reliability_suite.fetching.failures import FetchError
 from reliability_suite.fetching.hub_models import (
     FLUENCY,
     MODEL,
@@ -20,11 +24,7 @@ from reliability_suite.fetching.hub_models import (
     try_opening,
     uses_fluency,
 )
-from reliability_suite.fetching.progress import amount
-from reliability_suite.fetching.sources import Images, Source
 from reliability_suite.fetching.survey import Finding, Survey
-from reliability_suite.probes.fluency import GARBLED_RATE
-from reliability_suite.validation import suggestion
 
 _FLUENCY_USED_IF = f"the gate {GARBLED_RATE} is on"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from reliability_suite.config import Settings
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import FETCH_ADVICE
+from reliability_suite.downloads.progress import bar
+from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.errors import DataError, MissingDataError, SettingsError
 from reliability_suite.fetching.needs import sources_of
-from reliability_suite.fetching.progress import bar
-from reliability_suite.fetching.sources import Images, Source
 from reliability_suite.probes.base import Probe, Sample
 from reliability_suite.runs.run import Run
 

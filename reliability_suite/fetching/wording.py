@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reliability_suite.data.settings import DataSettings
+from reliability_suite.downloads.client import Address
+from reliability_suite.downloads.progress import amount
+from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.fetching.catalogue import DATASETS, SOURCES
-from reliability_suite.fetching.client import Address
-from reliability_suite.fetching.progress import amount
-from reliability_suite.fetching.sources import Images, Source
 from reliability_suite.fetching.survey import Finding
 from reliability_suite.report.wording import counted
 

@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from reliability_suite.common.validation import suggestion
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Change
 from reliability_suite.gates.limits import Entry, Limit
 from reliability_suite.gates.metrics import Metric, MetricSpec
-from reliability_suite.validation import suggestion
 
 SMOKE_FACTOR = 4  # of the default rule_out
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from reliability_suite.validation import StrictModel
+from reliability_suite.common.validation import StrictModel
 
 
 def _from_percent(value: Any) -> Any:

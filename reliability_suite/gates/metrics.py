@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from reliability_suite.gates.changes import DEFAULT_TOLERANCE
 from reliability_suite.gates.limits import Limit
+from reliability_suite.sampling import Signal
 
 Unit = Literal["rate", "difference", "words", "steps", "points", "amount"]
 
@@ -18,6 +19,7 @@ class MetricSpec:
     unit: Unit = "rate"
     excusable: bool = True  # if not, a miss means a broken model, whatever the baseline did
     rule_out: float = DEFAULT_TOLERANCE  # at most 1.5 times the change that the release profile detects
+    needs: Signal | None = None  # for a model that does not record this, the metric is skipped
 
 
 class Metric(BaseModel):

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
+from reliability_suite.common.validation import StrictModel
 from reliability_suite.errors import JudgeError
-from reliability_suite.validation import StrictModel
 
 _WORTH_RETRYING = (408, 409, 429, 500, 502, 503, 504)
 _LONGEST_WAIT = 120  # seconds

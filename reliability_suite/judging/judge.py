@@ -8,12 +8,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from reliability_suite.common.hashing import hash_values
 from reliability_suite.errors import JudgeError
-from reliability_suite.hashing import hash_values
-from reliability_suite.journal import Journal, Label
 from reliability_suite.judging.endpoint import Endpoint, JudgeSettings
 from reliability_suite.judging.verdicts import INSTRUCTIONS, Judgement, messages_for, read_judgement
 from reliability_suite.scoring.reply import own_turn
+from reliability_suite.storage.log import Label, RecordLog
 
 TRIAL = tomllib.loads(files(__package__).joinpath("trial.toml").read_text(encoding="utf-8"))
 
@@ -25,7 +25,7 @@ class Judge:
         """It takes the trial on every run, since another model may have come to answer under its name."""
         self._settings, self._endpoint = settings, Endpoint(settings)
         name = hash_values(settings.url, settings.model, settings.max_tokens, INSTRUCTIONS)
-        self._stored = Journal(store, f"judge-{name}", Judgement, label=Label(name=settings.model))
+        self._stored = RecordLog(store, f"judge-{name}", Judgement, label=Label(name=settings.model))
         self._take_trial()
 
     def judge(self, captions: Sequence[str]) -> dict[str, Judgement | None]:

@@ -8,9 +8,10 @@ from PIL import Image
 from torch import Tensor, nn
 
 from reliability_suite.adapters import Adapter, LoopAdapter, MaskedAdapter
+from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.user_code import wrap_errors
 from reliability_suite.errors import ModelError
-from reliability_suite.hashing import hash_values
-from reliability_suite.models.base import Model, Row, differing
+from reliability_suite.models.base import REVISES, Model, Row, differing
 from reliability_suite.models.borrowing import seed_globally
 from reliability_suite.models.devices import where_it_lies
 from reliability_suite.models.options import ModelOptions
@@ -19,7 +20,6 @@ from reliability_suite.sampling.decoding import CAPTION_LENGTH
 from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.observer import Observer
 from reliability_suite.sampling.text import Detokenizer
-from reliability_suite.users_code import blaming
 
 Kind = TypeVar("Kind", bound=Adapter)
 
@@ -37,7 +37,8 @@ class _Adapted(Model, Generic[Kind]):
         for need in ("end_ids", "decode", *self.needs):
             self._require(need)
         self.options = where_it_lies(nn.ModuleList(self._modules()), self.options)
-        self.kind = "revising" if getattr(adapter, "revises", False) else "masked"
+        if getattr(adapter, "revises", False):
+            self.records, self.why_unrecorded = frozenset({"step_logprobs"}), REVISES
         own = adapter.decoding.over(self.usual)
         block = own.block_length or 1
         self.defaults = Defaults(
@@ -60,7 +61,7 @@ class _Adapted(Model, Generic[Kind]):
 
     def _token_ids(self, text: str) -> Sequence[int]:
         self._require("encode", ", by which DynaHall finds the tokens for yes and no")
-        with blaming(f"{self.name}: encode"):
+        with wrap_errors(f"{self.name}: encode"):
             return self.adapter.encode(text)
 
     def _modules(self) -> list[nn.Module]:
@@ -71,7 +72,7 @@ class _Adapted(Model, Generic[Kind]):
 
     def _encode(self, image: Image.Image) -> Any:
         self.image_encodings += 1
-        with blaming(f"{self.name}: encode_image"):
+        with wrap_errors(f"{self.name}: encode_image"):
             return self.adapter.encode_image(image.copy())
 
 
@@ -103,7 +104,7 @@ class AdaptedMasked(_Adapted[MaskedAdapter]):
     def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
         adapter = self.adapter
         alphabet = Alphabet(_USUAL_VOCABULARY, adapter.mask_id, eos_id=0, end_ids=tuple(adapter.end_ids))
-        with blaming("its adapter"):
+        with wrap_errors("its adapter"):
             prompts = [adapter.embed(row.image, row.prompt) for row in rows]
             watched = torch.tensor(watch, dtype=torch.long, device=prompts[0].device)
             record = denoise(
@@ -128,7 +129,7 @@ class AdaptedLoop(_Adapted[LoopAdapter]):
         for row in rows:
             observer = Observer(adapter.mask_id, watch, revises=adapter.revises)
             seed_globally(row.seed % 2**63)
-            with blaming("its adapter"):
+            with wrap_errors("its adapter"):
                 adapter.run(row.image, row.prompt, decoding, observer)
                 traces.append(observer.trace(self._detokenize))
         return traces

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from PIL import Image
 
+from reliability_suite.common.hashing import hash_values
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError, ModelError, OutOfMemoryError, ReliabilityError, SettingsError
-from reliability_suite.hashing import hash_values
 from reliability_suite.models.batching import Loaded, Request, read_ahead, rounds
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.pictures import ImageInMemory, NoisyImage
 from reliability_suite.models.sizing import BatchSizer
-from reliability_suite.sampling import Decoding, Defaults, Kind, ResolvedDecoding, Task, Trace
+from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Signal, Task, Trace
 from reliability_suite.sampling.leanings import with_leanings
 from reliability_suite.scoring.answer_formats import spellings
 
@@ -32,6 +32,8 @@ ImageLike = str | os.PathLike[str] | Image.Image
 
 IMAGE = -200  # the image's place among a prompt's ids, as LLaVA's code marks it
 _IMAGES_AT_ONCE = 32
+COMMITTING: frozenset[Signal] = frozenset({"commit_step", "top1_history", "step_logprobs"})
+REVISES = "a model that revises its tokens commits none"
 
 
 class Row(NamedTuple):
@@ -54,7 +56,8 @@ class Rendered(NamedTuple):
 class Model(ABC):
     family: str
     defaults: Defaults
-    kind: Kind = "masked"
+    records: frozenset[Signal] = COMMITTING
+    why_unrecorded = "the model does not record it"  # the reason for a skip
     usual_batch_size = 8  # the most rows, unless the options say
     steering: "Steering | None" = None
 
@@ -133,6 +136,14 @@ class Model(ABC):
 
     def _token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
         return math.inf
+
+    def check_recordable(
+        self, decoding: ResolvedDecoding, attention: Sequence[int], answers: Sequence[str]
+    ) -> None:
+        """Raise unless a request for these layers' attention and these answers' logprobs can be served."""
+        if attention:
+            self.check_attention(attention, decoding)
+        self.spelling(answers)
 
     def check_attention(self, layers: Sequence[int], decoding: ResolvedDecoding) -> None:
         """Raise unless attention on the image can be recorded at these layers."""

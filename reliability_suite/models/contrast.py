@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from reliability_suite.hashing import hash_values
+from reliability_suite.common.hashing import hash_values
 from reliability_suite.models.base import Model, Row
 from reliability_suite.models.batching import Request
 from reliability_suite.models.masked import ImageTokens, MaskedModel

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import Model
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.validation import explain
 
 
 def load_model(source: object, **options: Any) -> Model:

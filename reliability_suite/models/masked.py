@@ -13,8 +13,9 @@ from PIL import Image
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.hashing import hash_values
 from reliability_suite.models import spreading
 from reliability_suite.models.attention import AttentionWatcher
 from reliability_suite.models.base import IMAGE, Rendered, Row, differing
@@ -35,7 +36,6 @@ from reliability_suite.models.stored import StoredModel, check_context
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
 from reliability_suite.sampling.text import Detokenizer
-from reliability_suite.validation import explain
 
 _PROMPTS_REMEMBERED = 4096
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue
 
-from reliability_suite.validation import ConfigPath, StrictModel
+from reliability_suite.common.validation import ConfigPath, StrictModel
 
 DType = Literal["float32", "bfloat16", "float16"]
 Source = Annotated[str, Field(min_length=1)]  # a folder or a hub id

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
+from reliability_suite.common.hashing import hash_bytes, hash_values
 from reliability_suite.data.images import ImageFile, upright_rgb
-from reliability_suite.hashing import hash_bytes, hash_values
 
 _MEAN_LEVEL, _LEVEL_SPREAD = 114.0, 68.0  # of photographs, as CLIP normalises them
 

@@ -10,10 +10,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError
-from reliability_suite.hashing import hash_values
 from reliability_suite.models.decoder import DecoderConfig
-from reliability_suite.validation import explain
 
 _PLAN, _DIRECTIONS = "reliability_suite.steering", "directions"
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import nn
 
+from reliability_suite.common.hashing import hash_values
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.hashing import hash_values
 from reliability_suite.models.base import Model
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.options import ModelOptions

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from filelock import BaseFileLock
 
-from reliability_suite.interruption import interruption
+from reliability_suite.common.signals import interruption
 from reliability_suite.plugin.team import GATING, LEASH, Board
 from reliability_suite.plugin.worker import KEY
 from reliability_suite.results import Evidence

@@ -5,8 +5,8 @@ from typing import Any
 
 import pytest
 
+from reliability_suite.common.signals import cause_of
 from reliability_suite.errors import ReliabilityError
-from reliability_suite.interruption import cause_of
 from reliability_suite.report.wording import printable
 
 

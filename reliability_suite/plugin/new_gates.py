@@ -7,9 +7,9 @@ from unittest.mock import patch
 
 import pytest
 
+from reliability_suite.common.demo import SUITES
 from reliability_suite.plugin.collection import gate_name
 from reliability_suite.probes.base import family
-from reliability_suite.shipped import SUITES
 
 _NAME = "test_a_gate_that_the_suites_lack"
 

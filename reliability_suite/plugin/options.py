@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from reliability_suite.common.options import REQUIRE_COMPLETE, RUN_OPTIONS
 from reliability_suite.config import Options
 from reliability_suite.errors import SettingsError
-from reliability_suite.option_help import REQUIRE_COMPLETE, RUN_OPTIONS
 
 
 def add_to(parser: pytest.Parser) -> None:

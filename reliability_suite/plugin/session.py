@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
+from reliability_suite.common.signals import cause_of, interruptible, interruption, show_if_unexpected
 from reliability_suite.config import load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
-from reliability_suite.interruption import cause_of, interruptible, interruption, show_if_unexpected
 from reliability_suite.models import Model, open_model
 from reliability_suite.plugin import collection, options
 from reliability_suite.plugin.controller import Controller

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from reliability_suite.common.gc_control import gc_disabled
 from reliability_suite.errors import ReliabilityError, StorageError
-from reliability_suite.journal import try_lock
 from reliability_suite.results import Counts, Evidence
-from reliability_suite.runs.garbage import collector_paused
-from reliability_suite.runs.team import Team
+from reliability_suite.runs.process_group import ProcessGroup
+from reliability_suite.storage.log import try_lock
 
 LEASH = "leash"  # a lock that the controller holds for as long as it wants its workers
 GATING = "gating"  # an empty note, since only workers collect the tests
@@ -46,7 +46,7 @@ class Board:
     def error(self) -> str | None:
         return (self.folder / "error").read_text(encoding="utf-8") if self.has("error") else None
 
-    @collector_paused()
+    @gc_disabled()
     def evidence(self) -> Evidence | None:
         path = self.folder / "evidence"
         return Evidence.model_validate_json(path.read_bytes()) if path.exists() else None
@@ -58,13 +58,13 @@ class Board:
         counts.seconds = sum(share.seconds for share in shares)
 
 
-class Workers(Team):
+class Workers(ProcessGroup):
     def __init__(self, board: Board, worker: str, size: int, name: str) -> None:
         super().__init__(size, name)
         self._board, self._worker = board, worker
         self._display = board.lock("display")
 
-    def greets(self) -> bool:
+    def prints_preflight(self) -> bool:
         if not self.shows_progress() or self._board.has("greeted"):
             return False
         self._board.post("greeted", "", self._worker)

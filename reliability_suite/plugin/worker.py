@@ -11,15 +11,15 @@ from typing import Any
 
 from filelock import BaseFileLock
 
+from reliability_suite.common.signals import cause_of
 from reliability_suite.errors import ModelError, SettingsError, StorageError
-from reliability_suite.interruption import cause_of
-from reliability_suite.journal import try_lock
 from reliability_suite.models import Model
 from reliability_suite.plugin.team import GATING, LEASH, Board, Workers
 from reliability_suite.probes.base import Plan
 from reliability_suite.runs.placement import Placement
 from reliability_suite.runs.progress import say
 from reliability_suite.runs.run import Run
+from reliability_suite.storage.log import try_lock
 
 KEY = "reliability_suite"  # in xdist's `workerinput` and `workeroutput`
 

@@ -11,24 +11,20 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator
 
+from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.validation import StrictModel
 from reliability_suite.data.images import ImageFile
 from reliability_suite.gates import Metric, MetricSpec
-from reliability_suite.hashing import hash_values
 from reliability_suite.models.batching import Request
 from reliability_suite.probes.chance import Answer, at_chance
-from reliability_suite.probes.sections import Chart, Item, Section, Table
-from reliability_suite.sampling import Decoding, Kind, ResolvedDecoding, Task, Trace
+from reliability_suite.probes.items import Chart, Item, Section, Table
+from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
 from reliability_suite.scoring.answer_formats import AnswerFormat
 from reliability_suite.stats import Estimate
 from reliability_suite.stats.clusters import Summed, Sums
-from reliability_suite.validation import StrictModel
 
 WORST_KEPT = 5
 CONTENT = "content"  # among data hashes: of what was read, however the files were saved
-NO_COMMITS: Mapping[Kind, str] = {
-    "autoregressive": "an autoregressive model has no trajectory",
-    "revising": "a model that revises its tokens commits none",
-}
 
 Profile = Literal["smoke", "ci", "release"]
 
@@ -105,8 +101,8 @@ class Dimension(ABC):
     def wanted(self, gates: Collection[str]) -> bool:
         return not self.metrics.keys().isdisjoint(gates)
 
-    def inapplicable(self, kind: Kind, decoding: ResolvedDecoding) -> Mapping[str, str]:
-        """The metrics that cannot apply to such a model, each with the reason."""
+    def inapplicable(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
+        """The metrics that cannot apply to such a decoding, each with the reason."""
         return {}
 
     def section(self, found: Measurement, **facts: Any) -> Section:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.data.scene_graphs import SceneGraph, Thing
 from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import attribute_question
 from reliability_suite.propositions.pairs import Fact, Pair, mirrored_pairs
 from reliability_suite.propositions.referents import described, is_person, referents
 from reliability_suite.scoring.words import word_keys, word_set
-from reliability_suite.turns import in_turns
 
 _SYNONYMS = [
     word_set(group)
@@ -64,7 +64,7 @@ def attribute_pairs(
     graphs: Sequence[SceneGraph], lexicon: Mapping[str, tuple[str, ...]], smallest: float, seed: int
 ) -> Iterator[Pair]:
     def facts(kind: str) -> Iterator[Fact]:
-        return in_turns(_facts(graph, kind, lexicon[kind], smallest, seed) for graph in graphs)
+        return round_robin(_facts(graph, kind, lexicon[kind], smallest, seed) for graph in graphs)
 
     return mirrored_pairs(map(facts, sorted(lexicon)))
 

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.gqa import graph_file, read_gqa
 from reliability_suite.data.scene_graphs import SceneGraph
 from reliability_suite.data.settings import DataSettings
-from reliability_suite.data.visual_genome import genome_files, read_visual_genome
 from reliability_suite.errors import DataError, MissingDataError, SettingsError
 from reliability_suite.propositions.attributes import attribute_pairs
 from reliability_suite.propositions.counting import counting_pairs
 from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.existence import existence_pairs
+from reliability_suite.propositions.gqa import graph_file, read_gqa
 from reliability_suite.propositions.pairs import Pair
 from reliability_suite.propositions.photographs import Photographs
 from reliability_suite.propositions.proposition import Proposition, Task
 from reliability_suite.propositions.relations import relation_pairs
 from reliability_suite.propositions.settings import PropositionSettings
+from reliability_suite.propositions.visual_genome import genome_files, read_visual_genome
 
 
 class Builder:

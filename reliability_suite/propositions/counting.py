@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import NUMBERS, count_question
 from reliability_suite.propositions.pairs import Fact, Pair, mirrored_pairs
 from reliability_suite.propositions.photographs import Photograph, Photographs
-from reliability_suite.turns import in_turns
 
 
 def counting_pairs(photographs: Photographs, largest: int, seed: int) -> Iterator[Pair]:
-    facts = in_turns(_facts(one, largest, seed) for one in photographs.shuffled(seed, "counting"))
+    facts = round_robin(_facts(one, largest, seed) for one in photographs.shuffled(seed, "counting"))
     return mirrored_pairs([facts])
 
 

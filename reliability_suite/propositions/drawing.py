@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from reliability_suite.hashing import hash_bytes
+from reliability_suite.common.hashing import hash_bytes
 
 Key = TypeVar("Key", str, int)
 

@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 
 from reliability_suite.data.coco_folder import image_id_in
 from reliability_suite.data.settings import DataSettings
-from reliability_suite.data.visual_genome import genome_file, read_coco_ids
 from reliability_suite.errors import MissingDataError
+from reliability_suite.propositions.visual_genome import genome_file, read_coco_ids
 
 
 class Exclusion:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import permutations
 
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.data.coco import Coco
 from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import existence_question
 from reliability_suite.propositions.pairs import Claim, Pair
 from reliability_suite.propositions.photographs import Photograph, Photographs
 from reliability_suite.propositions.proposition import TIERS, Tier
-from reliability_suite.turns import in_turns
 
 # A tier draws from its best few (3 of COCO's 80), so that it is not the same question every time.
 _SHORTLISTED_SHARE = 0.04
@@ -41,7 +41,7 @@ class _Priors:
 def existence_pairs(photographs: Photographs, seed: int) -> Iterator[Pair]:
     priors, categories = _Priors(photographs.coco), sorted(photographs.coco.categories)
     asked: set[tuple[str, str]] = set()
-    for photograph, present in in_turns(
+    for photograph, present in round_robin(
         _present(one, seed) for one in photographs.shuffled(seed, "existence")
     ):
         image, tier = photograph.image, TIERS[len(asked) % len(TIERS)]

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from reliability_suite.data.amber import amber_files, read_amber
+from reliability_suite.common.hashing import hash_file, hash_values
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.files import located
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError
-from reliability_suite.hashing import hash_file, hash_values
+from reliability_suite.propositions.amber import amber_files, read_amber
 from reliability_suite.propositions.building import Builder
 from reliability_suite.propositions.exclusion import Exclusion
 from reliability_suite.propositions.files import read_propositions

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.propositions.proposition import Tier
-from reliability_suite.turns import in_turns
 
 
 class Claim(NamedTuple):
@@ -46,8 +46,8 @@ def mirrored_pairs(groups: Iterable[Iterable[Fact]]) -> Iterator[Pair]:
     When those run out, the two may differ in subject: a red car called blue, then a blue door called red.
     """
     mirrors = [(facts, list[Fact]()) for facts in groups]
-    alike = in_turns(_matched(facts, lambda fact: fact.subject, rest) for facts, rest in mirrors)
-    unlike = in_turns(_matched(rest, lambda fact: None, []) for _, rest in mirrors)
+    alike = round_robin(_matched(facts, lambda fact: fact.subject, rest) for facts, rest in mirrors)
+    unlike = round_robin(_matched(rest, lambda fact: None, []) for _, rest in mirrors)
     for first, second in chain(alike, unlike):
         yield first.against(second.value)
         yield second.against(first.value)

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from reliability_suite.data.pope import YesNo
 from reliability_suite.data.records import Id, Words
+from reliability_suite.scoring.implied import YesNo
 
 Task = Literal["existence", "counting", "attribute", "relation"]
 Tier = Literal["random", "popular", "co_occurring"]

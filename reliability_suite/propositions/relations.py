@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.data.scene_graphs import Relation, SceneGraph, Thing
 from reliability_suite.propositions.drawing import shuffled
 from reliability_suite.propositions.english import relation_question
 from reliability_suite.propositions.pairs import Fact, Pair, mirrored_pairs
 from reliability_suite.propositions.referents import described, referents
-from reliability_suite.turns import in_turns
 
 _OPPOSITES = {"left of": "right of", "right of": "left of", "above": "below", "below": "above"}
 _VERTICAL = dict.fromkeys(("above", "over", "on top of", "hanging above", "hanging over"), "above") | (
@@ -20,8 +20,8 @@ _LEAST_GAP = 0.02
 
 
 def relation_pairs(graphs: Sequence[SceneGraph], smallest: float, seed: int) -> Iterator[Pair]:
-    across = in_turns(_across(graph, smallest, seed) for graph in graphs)
-    down = in_turns(_down(graph, smallest, seed) for graph in graphs)
+    across = round_robin(_across(graph, smallest, seed) for graph in graphs)
+    down = round_robin(_down(graph, smallest, seed) for graph in graphs)
     return mirrored_pairs([across, down])
 
 

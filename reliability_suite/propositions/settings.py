@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from reliability_suite.common.validation import ConfigPath, StrictModel
 from reliability_suite.propositions.proposition import TASKS, Task
-from reliability_suite.validation import ConfigPath, StrictModel
 
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
 

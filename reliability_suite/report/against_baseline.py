@@ -2,7 +2,7 @@
 
 from reliability_suite.gates import Change
 from reliability_suite.gates.metrics import Unit
-from reliability_suite.probes.sections import Item
+from reliability_suite.probes.items import Item
 from reliability_suite.report import wording
 from reliability_suite.results import Comparison, Evidence, Results
 

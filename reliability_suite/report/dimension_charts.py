@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from reliability_suite.data.fairface import slug
-from reliability_suite.data.mcqa import CONDITIONS
+from reliability_suite.dimensions.demographics.fairface import slug
+from reliability_suite.dimensions.length_bias.mcqa import CONDITIONS
 from reliability_suite.gates import Metric
 from reliability_suite.probes.base import family
-from reliability_suite.probes.sections import Chart, Section
+from reliability_suite.probes.items import Chart, Section
 from reliability_suite.propositions import TASKS
 from reliability_suite.report import wording
 from reliability_suite.report.bars import Amount, Panel, panel

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.gates import Limit, Metric
 from reliability_suite.probes.base import family
-from reliability_suite.probes.sections import Item
+from reliability_suite.probes.items import Item
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
-from reliability_suite.turns import in_turns
 
 EXAMPLES_PER_SECTION = 6
 LONGEST_TEXT = 4000  # characters of one prompt or reply
@@ -78,7 +78,7 @@ def examples(results: Results, section: str) -> list[Item]:
     troubled = [name for name, gate in gates.items() if gate.status == "fail" or gate.known_failure]
     broken = [against_baseline.broken(results, name) for name, gate in gates.items() if gate.regressed]
     worst = [results.worst_items(name) for name in troubled or sorted(names, key=lambda x: x not in gates)]
-    chosen = list({item.id: item for item in (*in_turns(broken), *in_turns(worst))}.values())
+    chosen = list({item.id: item for item in (*round_robin(broken), *round_robin(worst))}.values())
     source = results.sections.get(results.sections[section].source or "")
     if not source:
         return (chosen or results.sections[section].items[:2])[:EXAMPLES_PER_SECTION]
@@ -89,7 +89,7 @@ def examples(results: Results, section: str) -> list[Item]:
 def failures(results: Results) -> list[str]:
     """The dimensions take turns, so that the first few gates name every one that is in trouble."""
     by_dimension = wording.grouped((name, family(name)) for name in wording.gates_toned(results, "fail"))
-    return list(in_turns(by_dimension.values()))
+    return list(round_robin(by_dimension.values()))
 
 
 def skipped(results: Results, section: str) -> dict[str, list[str]]:

@@ -14,14 +14,14 @@ from uuid import uuid4
 
 from filelock import FileLock
 
+from reliability_suite.common.signals import cause_of
 from reliability_suite.errors import StorageError
-from reliability_suite.interruption import cause_of
-from reliability_suite.journal import try_lock
-from reliability_suite.probes.sections import Item
+from reliability_suite.probes.items import Item
 from reliability_suite.report.layout import report_page
 from reliability_suite.report.summary import summary
 from reliability_suite.report.wording import printable
 from reliability_suite.results import Evidence, Results
+from reliability_suite.storage.log import try_lock
 from reliability_suite.verdict import UNFINISHED, conclude
 
 REPORTS = Path("reports")

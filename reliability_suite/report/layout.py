@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
-from reliability_suite.probes.sections import Chart, Item, Section
+from reliability_suite.probes.items import Chart, Item, Section
 from reliability_suite.report import against_baseline, dimension_charts, exhibits, repeating, wording
 from reliability_suite.report.bars import Panel
 from reliability_suite.report.pages import render

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.report import against_baseline, charts, exhibits, markup, wording
 from reliability_suite.report.pictures import Album
 

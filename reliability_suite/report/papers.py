@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from reliability_suite.dimensions.demographics.probe import DemographicsSettings
 from reliability_suite.probes.base import CONTENT, family
-from reliability_suite.probes.demographics import DemographicsSettings
 from reliability_suite.results import Evidence
 
 _ABOUT_CAPTIONS = ("chair", "language", "commit_step")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from reliability_suite.common.hashing import hash_values
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError
-from reliability_suite.hashing import hash_values
-from reliability_suite.probes.sections import Item
+from reliability_suite.probes.items import Item
 
 BUDGET = 6_000_000  # bytes of the page, for all its pictures together
 

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.gates import Gate
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.report.wording import excerpt, printable

@@ -8,15 +8,15 @@ from tempfile import TemporaryDirectory
 
 from filelock import BaseFileLock
 
+from reliability_suite.common.signals import check_uninterrupted
 from reliability_suite.errors import StorageError
-from reliability_suite.interruption import check_uninterrupted
 from reliability_suite.models import Model, Request
 from reliability_suite.results import Counts
-from reliability_suite.runs.first_contact import Greeter
 from reliability_suite.runs.lots import Backlog
+from reliability_suite.runs.preflight import Preflight
+from reliability_suite.runs.process_group import ProcessGroup
 from reliability_suite.runs.progress import Progress, say
-from reliability_suite.runs.store import Ledger, TraceStore
-from reliability_suite.runs.team import Team
+from reliability_suite.runs.trace_store import Ledger, TraceStore
 from reliability_suite.sampling import Trace
 
 _SECONDS_BETWEEN_TRIES = 0.2
@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_TRIES = 0.2
 Stages = Callable[[Mapping[Request, Trace]], Iterable[Sequence[Request]]]
 
 
-def obtain(
+def get_traces(
     model: Model, requests: Sequence[Request], store_folder: Path, counts: Counts
 ) -> dict[Request, Trace]:
     with generation(model, requests, store_folder, counts) as work:
@@ -35,10 +35,14 @@ def obtain(
 
 @contextmanager
 def generation(
-    model: Model, requests: Sequence[Request], store_folder: Path, counts: Counts, team: Team | None = None
+    model: Model,
+    requests: Sequence[Request],
+    store_folder: Path,
+    counts: Counts,
+    team: ProcessGroup | None = None,
 ) -> Iterator["Generation"]:
     """`counts` is kept up to date, so that it is right even if this is interrupted."""
-    team = team or Team()
+    team = team or ProcessGroup()
     counts.items = len(requests)
     # Nothing can tell when a model without a fingerprint has changed, so its traces do not outlast the run.
     with nullcontext(store_folder) if model.fingerprint else TemporaryDirectory() as folder:
@@ -50,38 +54,38 @@ def generation(
 class Generation:
     """One process's part. Any number may work on a store: an image is decoded by whoever holds its lock."""
 
-    def __init__(self, model: Model, ledger: Ledger, counts: Counts, team: Team) -> None:
+    def __init__(self, model: Model, ledger: Ledger, counts: Counts, team: ProcessGroup) -> None:
         self._model, self._ledger, self._counts, self._team = model, ledger, counts, team
         self._progress: Progress | None = None
 
-    def decode(self, greeter: Greeter | None = None, stages: Stages | None = None) -> None:
+    def decode(self, preflight: Preflight | None = None, stages: Stages | None = None) -> None:
         """Returns once the store has all that is needed, whoever decoded it."""
         ledger, counts = self._ledger, self._counts
         ledger.refresh(keep=self._team.size == 1)  # of a team, one process at most will score them
-        greets = self._team.greets()
+        prints_preflight = self._team.prints_preflight()
         new = counts.requests - counts.reused
-        if greets and (greeter or ledger.missing):
+        if prints_preflight and (preflight or ledger.missing):
             say(f"\n{counts.requests} requests: {counts.reused} stored, {new} to decode")
         if ledger.missing:
             self._check_writable()
-        if greets and greeter:
-            greeter.introduce()
+        if prints_preflight and preflight:
+            preflight.introduce()
         # With all else that is asked about those images, so that each is still encoded once.
-        images = {request.image for request in greeter.requests} if greeter else set()
+        images = {request.image for request in preflight.requests} if preflight else set()
         first = [request for request in ledger.missing if request.image in images]
         unfinished = bool(ledger.missing)
-        if greets and greeter:
+        if prints_preflight and preflight:
             self._complete(first, processes=1)
-            greeter.review(ledger.find(greeter.requests))
+            preflight.review(ledger.find(preflight.requests))
         if unfinished:
-            image_tokens = greeter.record.image_tokens if greeter else None
+            image_tokens = preflight.record.image_tokens if preflight else None
             self._progress = Progress(ledger.missing, new, image_tokens, self._team)
             with closing(self._progress):
                 self._decode_rest(images, stages)
             self._progress = None
             self._complete(first, self._team.size)
-        if greeter and not greets:
-            greeter.review(ledger.find(greeter.requests), show=False)
+        if preflight and not prints_preflight:
+            preflight.review(ledger.find(preflight.requests), show=False)
 
     def traces(self) -> dict[Request, Trace]:
         return self._ledger.collect()

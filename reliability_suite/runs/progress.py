@@ -10,7 +10,7 @@ from tqdm import tqdm
 from reliability_suite.models import Request
 from reliability_suite.report.wording import printable
 from reliability_suite.runs.forecast import Forecast
-from reliability_suite.runs.team import Team
+from reliability_suite.runs.process_group import ProcessGroup
 
 _SECONDS_BEFORE_FIRST_LOG_LINE = 3
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -26,7 +26,9 @@ def say(text: str) -> None:
 class Progress:
     """One line that is redrawn on a terminal, and a line now and then in a log."""
 
-    def __init__(self, rest: Collection[Request], total: int, image_tokens: int | None, team: Team) -> None:
+    def __init__(
+        self, rest: Collection[Request], total: int, image_tokens: int | None, team: ProcessGroup
+    ) -> None:
         self.forecast = Forecast(rest, image_tokens)
         self._team, self._done, self._total = team, total - len(rest), total
         self._head_start = self._done / total  # as when this process replaces another

@@ -6,25 +6,25 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from reliability_suite import demo
 from reliability_suite.adapters import Adapter
+from reliability_suite.common import demo
+from reliability_suite.common.gc_control import gc_disabled
 from reliability_suite.config import Settings
+from reliability_suite.dimensions.chair.probe import Chair
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Gate
 from reliability_suite.models import Model, ModelOptions, Request, open_model
 from reliability_suite.probes.base import Analysis, Dimension, Plan, Probe, Sample, sources_of
-from reliability_suite.probes.chair import Chair
 from reliability_suite.results import Evidence, ModelRecord
-from reliability_suite.runs.first_contact import Greeter
-from reliability_suite.runs.garbage import collector_paused
 from reliability_suite.runs.generation import generation
-from reliability_suite.runs.measuring import THIS_RUN, Measuring
+from reliability_suite.runs.preflight import Preflight
+from reliability_suite.runs.process_group import ProcessGroup
+from reliability_suite.runs.scoring import THIS_RUN, Measuring
 from reliability_suite.runs.steered import steering_record
 from reliability_suite.runs.steps import training_step
-from reliability_suite.runs.team import Team
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.tracking.pairing import nothing_shared, shared_ids
-from reliability_suite.tracking.replay import Replay, read_finished
+from reliability_suite.tracking.rescoring import RescoredRun, read_finished
 from reliability_suite.verdict import Size, incomplete, nothing_measured, omissions, uncompared
 
 
@@ -54,7 +54,7 @@ class Run:
         self.require_complete = require_complete
         self._limit, self._stop_early = limit, stop_early
         self._baseline = (
-            Replay(str(baseline), read_finished(baseline), settings.dimensions) if baseline else None
+            RescoredRun(str(baseline), read_finished(baseline), settings.dimensions) if baseline else None
         )
         self.evidence = Evidence(
             subject=settings.model.path or "unknown",
@@ -109,7 +109,7 @@ class Run:
                 one.prepare(selected, [plans[source.name] for source in one.sources])
         return plans
 
-    def _check_comparable(self, baseline: Replay, plans: Mapping[str, Plan]) -> None:
+    def _check_comparable(self, baseline: RescoredRun, plans: Mapping[str, Plan]) -> None:
         dimensions = self.settings.dimensions
         sections = {
             name: dimensions[name].section(
@@ -119,7 +119,8 @@ class Run:
             if dimensions[name].replays
         }
         shared = shared_ids(
-            baseline, Replay(THIS_RUN, self.evidence.model_copy(update={"sections": sections}), dimensions)
+            baseline,
+            RescoredRun(THIS_RUN, self.evidence.model_copy(update={"sections": sections}), dimensions),
         )
         if not any(shared.values()):
             raise DataError(nothing_shared(THIS_RUN, baseline.name))
@@ -142,13 +143,13 @@ class Run:
         return open_model(supplied, options)
 
     def measure(self, plans: Mapping[str, Plan], model: Model, *, greet: bool = True) -> Evidence:
-        with self.decoded(plans, model, Team(), greet=greet) as score:
+        with self.decoded(plans, model, ProcessGroup(), greet=greet) as score:
             score()
         return self.evidence
 
     @contextmanager
     def decoded(
-        self, plans: Mapping[str, Plan], model: Model, team: Team, *, greet: bool = True
+        self, plans: Mapping[str, Plan], model: Model, team: ProcessGroup, *, greet: bool = True
     ) -> Iterator[Callable[[], None]]:
         """Do this process's part of the decoding. Gives the call that scores the whole team's traces."""
         evidence = self.evidence
@@ -163,14 +164,14 @@ class Run:
         evidence.step = self._step()  # until it was hashed, the checkpoint was free to change
 
         everything = [request for some in requests.values() for request in some]
-        greeter = Greeter(model, requests) if everything and greet else None
-        evidence.first_contact = greeter.record if greeter else None
+        preflight = Preflight(model, requests) if everything and greet else None
+        evidence.first_contact = preflight.record if preflight else None
         measuring = Measuring(evidence, self._dimensions, plans, requests, skips, self._gates, self._baseline)
         with generation(model, everything, self.settings.store, evidence.counts, team) as work:
-            work.decode(greeter, measuring.until_settled if self._stop_early else None)
+            work.decode(preflight, measuring.until_settled if self._stop_early else None)
             yield lambda: self._score(measuring, work.traces(), model)
 
-    @collector_paused()
+    @gc_disabled()
     def _score(self, measuring: Measuring, traces: Mapping[Request, Trace], model: Model) -> None:
         evidence = self.evidence
         if not evidence.stopped:
@@ -191,9 +192,7 @@ class Run:
     def decoding(self, probe: Probe, model: Model) -> ResolvedDecoding:
         try:
             resolved = model.resolve(self.settings.decoding_for(probe), probe.task)
-            if probe.attention:
-                model.check_attention(probe.attention, resolved)
-            model.spelling(probe.answers)  # an adapter may be unable to
+            model.check_recordable(resolved, probe.attention, probe.answers)
         except SettingsError as error:
             raise SettingsError(f"{probe.name}: {error}") from None
         return resolved
@@ -202,7 +201,12 @@ class Run:
         """The metrics that cannot apply. If that dooms the run, it ends here and not hours later."""
         skips: dict[str, str] = {}
         for one in self._dimensions:
-            reasons = one.inapplicable(model.kind, decodings[sources_of(one)[0].name])
+            reasons = {**one.inapplicable(decodings[sources_of(one)[0].name])}
+            reasons |= {
+                key: model.why_unrecorded
+                for key, spec in one.specs.items()
+                if spec.needs and spec.needs not in model.records
+            }
             skips |= {f"{one.name}.{key}": reason for key, reason in reasons.items()}
         gates = {name: skips[name] for name in self.evidence.selected if name in skips}
         if gates and len(gates) == len(self.evidence.selected):

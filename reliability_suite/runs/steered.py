@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from reliability_suite.probes.base import Probe
-from reliability_suite.probes.sections import Item
+from reliability_suite.probes.items import Item
 from reliability_suite.results import Reach, SteeringRecord
 
 if TYPE_CHECKING:

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple, cast
 from pydantic import ValidationError
 
 from reliability_suite import stats
+from reliability_suite.common.validation import explain
 from reliability_suite.config import Settings
+from reliability_suite.dimensions.chair.probe import ChairItem
+from reliability_suite.dimensions.dynahall import measures
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import Model, open_model
 from reliability_suite.probes.base import Probe
-from reliability_suite.probes.chair import ChairItem
-from reliability_suite.probes.dynahall import measures
 from reliability_suite.results import Evidence, Sweep, SweepRow
 from reliability_suite.runs.run import Run
 from reliability_suite.sampling import Decoding, ResolvedDecoding
 from reliability_suite.scoring.answer_formats import FORMATS
-from reliability_suite.validation import explain
 
 _MOST_ROWS = 64
 _HALLUCINATION = ("chair.object_rate", "chair.sentence_rate")
@@ -141,7 +141,7 @@ def _gains_by_saying_less(evidence: Evidence, usual: Evidence) -> bool:
     captions, before = (cast(list[ChairItem], one.sections["chair"].items) for one in (evidence, usual))
     words = [item.words for item in (*captions, *before)]
     is_new = [index < len(captions) for index in range(len(words))]
-    lengthening = stats.contrast(words, is_new, [item.image_id for item in (*captions, *before)])
+    lengthening = stats.mean_diff(words, is_new, [item.image_id for item in (*captions, *before)])
     gains = any(
         (evidence.metrics[key].value or 0) < (usual.metrics[key].value or 0) for key in _HALLUCINATION
     )

@@ -1,7 +1,7 @@
 """How a reply is decoded, and the record of it. Only the loop and its parts import torch."""
 
-from reliability_suite.sampling.decoding import Decoding, Defaults, Kind, ResolvedDecoding, Task
-from reliability_suite.sampling.trace import StepScores, Trace
+from reliability_suite.sampling.decoding import Decoding, Defaults, ResolvedDecoding, Task
+from reliability_suite.sampling.trace import Signal, StepScores, Trace
 
 # Part of every stored trace's key. Raise it when a change can alter a trace.
 SAMPLER_VERSION = 1
@@ -10,8 +10,8 @@ __all__ = [
     "SAMPLER_VERSION",
     "Decoding",
     "Defaults",
-    "Kind",
     "ResolvedDecoding",
+    "Signal",
     "StepScores",
     "Task",
     "Trace",

@@ -13,15 +13,14 @@ from pydantic import (
     model_validator,
 )
 
+from reliability_suite.common.validation import StrictModel, explain
 from reliability_suite.errors import SettingsError
-from reliability_suite.validation import StrictModel, explain
 
 MAX_LENGTH = 8192
 CAPTION_LENGTH = 128
 _SHORTEST_TRAJECTORY = 8
 
 Task = Literal["short_answer", "trajectory", "caption"]
-Kind = Literal["masked", "revising", "autoregressive"]  # how a model writes
 Order = Literal["confidence", "margin", "entropy", "random", "left_to_right"]
 Schedule = Literal["even", "timestep", "shift"]
 Pipeline = Literal["dream", "dim"]

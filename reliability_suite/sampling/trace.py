@@ -1,10 +1,12 @@
 """The record of one decoded reply."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 Span = tuple[int, int]
+# What a model may record beside its text. A metric names those that it needs.
+Signal = Literal["commit_step", "top1_history", "step_logprobs", "attention"]
 
 
 class StepScores(BaseModel):

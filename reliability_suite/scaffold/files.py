@@ -8,11 +8,11 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from reliability_suite.common.demo import SUITES
 from reliability_suite.config import find_config
 from reliability_suite.data.records import read_text
 from reliability_suite.errors import SettingsError, StorageError
 from reliability_suite.report.repeating import toml_value
-from reliability_suite.shipped import SUITES
 
 _DATA = "~/.cache/reliability-suite/data"  # outside the repository, where a CI checkout cannot clean it away
 _PLUGIN = "reliability_suite.plugin"

@@ -29,7 +29,7 @@ def ratio(hits: ArrayLike, totals: ArrayLike, clusters: Sequence[Hashable]) -> E
     return summed(estimate, clusters, (hits, totals), step=1 / total_sums.sum())
 
 
-def difference(gains: ArrayLike, losses: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
+def net_rate(gains: ArrayLike, losses: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
     """The share of items that are gains, less the share that are losses: Newcombe's paired interval."""
     gain_sums, loss_sums, sizes = per_cluster(clusters, gains, losses, 1)
     (gain, gain_low, gain_high), (loss, loss_low, loss_high) = (
@@ -53,13 +53,13 @@ def difference(gains: ArrayLike, losses: ArrayLike, clusters: Sequence[Hashable]
     return summed(Estimate(value, max(low, -1.0), min(high, 1.0), len(clusters)), clusters, (net, 1))
 
 
-def change(before: ArrayLike, after: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
+def paired_rate_diff(before: ArrayLike, after: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
     """How a share differs between two looks at the same items."""
     was, now = np.asarray(before, bool), np.asarray(after, bool)
-    return difference(now & ~was, was & ~now, clusters)
+    return net_rate(now & ~was, was & ~now, clusters)
 
 
-def gap(first: ArrayLike, second: ArrayLike) -> Estimate:
+def unpaired_rate_diff(first: ArrayLike, second: ArrayLike) -> Estimate:
     """The difference between two shares of independent items: Newcombe's interval."""
     hits = [np.asarray(group, float) for group in (first, second)]
     (one, one_low, one_high), (other, other_low, other_high) = (wilson(h, np.ones_like(h)) for h in hits)
@@ -70,7 +70,7 @@ def gap(first: ArrayLike, second: ArrayLike) -> Estimate:
     return _of_shares(estimate, hits, lambda shares: shares[..., 0] - shares[..., 1])
 
 
-def lowest(groups: Sequence[ArrayLike]) -> Estimate:
+def min_rate(groups: Sequence[ArrayLike]) -> Estimate:
     """The smallest of several groups' shares. It tends to be unlucky, so the upper end allows for rivals."""
     hits = [np.asarray(group, float) for group in groups]
     plain = [wilson(one, np.ones_like(one)) for one in hits]

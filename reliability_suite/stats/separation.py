@@ -19,7 +19,7 @@ from reliability_suite.stats.clusters import (
 _RESAMPLES = 200
 
 
-def contrast(values: ArrayLike, in_first: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
+def mean_diff(values: ArrayLike, in_first: ArrayLike, clusters: Sequence[Hashable]) -> Estimate:
     """The mean of the first group less that of the others, with a cluster-robust t interval."""
     numbers, first = np.asarray(values, float), np.asarray(in_first, bool)
     if first.all() or not first.any():

@@ -7,11 +7,11 @@ from statistics import fmean
 import torch
 from tqdm import tqdm
 
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
 from reliability_suite.models.heads import HeadReadings
 from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.steering import Steering, SteeringPlan
-from reliability_suite.probes.dynahall import PropositionItem
 from reliability_suite.steering.directions import Calibration, Choice
 from reliability_suite.steering.splits import Split
 

@@ -12,9 +12,9 @@ from sklearn.preprocessing import scale
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
 from reliability_suite.models.heads import HeadReadings
-from reliability_suite.probes.dynahall import PropositionItem
 
 _LEAST_SELECTIVITY = 1.645  # standard errors: one-sided, at 5%
 

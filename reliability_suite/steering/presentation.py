@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.models.steering import Steering
 from reliability_suite.report.charts import Point
 from reliability_suite.report.files import write_files

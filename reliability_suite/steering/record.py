@@ -6,7 +6,8 @@ from typing import Self
 from pydantic import BaseModel
 
 from reliability_suite import stats
-from reliability_suite.probes.dynahall import PropositionItem, measures
+from reliability_suite.dimensions.dynahall import measures
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.results import Reach, Study
 from reliability_suite.sampling import ResolvedDecoding
 
@@ -21,7 +22,7 @@ def change(rate: str, before: Sequence[PropositionItem], after: Sequence[Proposi
         [(one.reading == one.label) == (rate == "accuracy") for one in side]
         for side in zip(*pairs, strict=True)
     )
-    return stats.change(was, now, [one.image_hash for one, _ in pairs])
+    return stats.paired_rate_diff(was, now, [one.image_hash for one, _ in pairs])
 
 
 class Method(BaseModel):

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import cast
 
 from reliability_suite.data.images import ImageFile
+from reliability_suite.dimensions.dynahall.probe import DynaHall
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, Request
 from reliability_suite.models.pictures import NoisyImage
 from reliability_suite.probes.base import Plan, Sample
-from reliability_suite.probes.dynahall import DynaHall, PropositionItem
 from reliability_suite.propositions import Proposition, PropositionSet
 from reliability_suite.results import Counts
-from reliability_suite.runs.generation import obtain
+from reliability_suite.runs.generation import get_traces
 from reliability_suite.sampling import ResolvedDecoding
 
 
@@ -62,5 +63,5 @@ class Split:
             requests = [
                 replace(one, image=NoisyImage(cast(ImageFile, one.image), signal)) for one in requests
             ]
-        traces = obtain(model, requests, self.store, Counts())
+        traces = get_traces(model, requests, self.store, Counts())
         return cast(list[PropositionItem], self.plan.measure([traces[one] for one in requests]).items)

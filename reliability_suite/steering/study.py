@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import cast
 
 from reliability_suite.config import Settings
+from reliability_suite.dimensions.dynahall.probe import DynaHall
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import open_model
 from reliability_suite.models.contrast import Dola, Vcd
 from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.steering import Steering
-from reliability_suite.probes.dynahall import DynaHall, PropositionItem
 from reliability_suite.runs.run import Run, model_record
 from reliability_suite.runs.steered import reach
 from reliability_suite.steering import thresholds

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from reliability_suite.probes.dynahall import PropositionItem
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 
 Score = Callable[[PropositionItem], float]
 

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from reliability_suite.dimensions.language.analysis import FLUENCY_MODEL
+from reliability_suite.dimensions.language.fluency import GARBLED_RATE
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Worse
 from reliability_suite.probes.base import Measurement, sources_of
-from reliability_suite.probes.fluency import GARBLED_RATE
-from reliability_suite.probes.language import FLUENCY_MODEL
 from reliability_suite.results import Comparison
 from reliability_suite.stats.paired import PairedTest
 from reliability_suite.tracking.pairing import decoding_differences, shared_ids
-from reliability_suite.tracking.replay import Ids, Replay
+from reliability_suite.tracking.rescoring import Ids, RescoredRun
 from reliability_suite.verdict import uncompared
 
 ALPHA = 0.05  # the chance of any false regression in one run
@@ -28,7 +28,9 @@ class Pair(NamedTuple):
     after: Measurement
 
 
-def compare(before: Replay, after: Replay, gates: Mapping[str, Gate], alpha: float = ALPHA) -> Comparison:
+def compare(
+    before: RescoredRun, after: RescoredRun, gates: Mapping[str, Gate], alpha: float = ALPHA
+) -> Comparison:
     """`gates` are those that can regress. The other metrics are a family of their own, and can only move."""
     ids = shared_ids(before, after)
     reasons: dict[str, str] = {}
@@ -64,7 +66,7 @@ def compare(before: Replay, after: Replay, gates: Mapping[str, Gate], alpha: flo
     )
 
 
-def _weigh_excuse(found: Change, pair: Pair, before: Replay, after: Replay, ids: Ids) -> None:
+def _weigh_excuse(found: Change, pair: Pair, before: RescoredRun, after: RescoredRun, ids: Ids) -> None:
     """Add what decides whether the baseline excuses a missed limit."""
     own, sections = before.own(pair.name), after.evidence.sections
     found.own = own.value if own else None
@@ -82,7 +84,11 @@ def _weigh_excuse(found: Change, pair: Pair, before: Replay, after: Replay, ids:
 
 
 def pairs(
-    before: Replay, after: Replay, ids: Ids, reasons: dict[str, str], only: Collection[str] | None = None
+    before: RescoredRun,
+    after: RescoredRun,
+    ids: Ids,
+    reasons: dict[str, str],
+    only: Collection[str] | None = None,
 ) -> Iterator[Pair]:
     """A metric that cannot be compared is put in `reasons`."""
     for section, dimension in after.dimensions.items():
@@ -100,7 +106,7 @@ def pairs(
                 yield Pair(name, section, old, new)
 
 
-def _obstacle(name: str, *sides: tuple[Replay, Measurement]) -> str | None:
+def _obstacle(name: str, *sides: tuple[RescoredRun, Measurement]) -> str | None:
     for side, (run, found) in zip(("the baseline", "this run"), sides, strict=True):
         stored, metric = run.evidence.metrics.get(name), found.metrics[name]
         if stored is None and name == GARBLED_RATE:

@@ -13,7 +13,7 @@ from reliability_suite.gates.metrics import Unit
 from reliability_suite.results import Comparison, Results, Study
 from reliability_suite.tracking.comparison import compare
 from reliability_suite.tracking.pairing import nothing_shared
-from reliability_suite.tracking.replay import Replay, read_finished
+from reliability_suite.tracking.rescoring import RescoredRun, read_finished
 
 
 class Flip(BaseModel):
@@ -42,7 +42,7 @@ def differences(first: Path, second: Path) -> Differences:
     """The second run's gates and tolerances decide what is a regression."""
     old, new = read_finished(first), read_finished(second)
     dimensions = stored_settings(new.settings, str(second)).dimensions
-    before, after = Replay(str(first), old, dimensions), Replay(str(second), new, dimensions)
+    before, after = RescoredRun(str(first), old, dimensions), RescoredRun(str(second), new, dimensions)
     found = compare(before, after, measured_gates(new))
     if not found.changes:
         raise DataError(nothing_shared(after.name, before.name))

@@ -16,7 +16,7 @@ from reliability_suite.results import Results, Study, Verdict
 from reliability_suite.tracking.comparison import ALPHA, badness, change, direction, pairs
 from reliability_suite.tracking.differences import measured_gates
 from reliability_suite.tracking.pairing import decoding_differences, nothing_shared, shared_ids
-from reliability_suite.tracking.replay import Replay, read_finished
+from reliability_suite.tracking.rescoring import RescoredRun, read_finished
 
 
 class Entry(BaseModel):
@@ -71,7 +71,7 @@ def history(paths: Sequence[Path]) -> History:
 
     last_name, last = timeline[-1][1]
     dimensions, gates = stored_settings(last.settings, last_name).dimensions, measured_gates(last)
-    replays = {step: Replay(name, run, dimensions) for step, (name, run) in timeline}
+    replays = {step: RescoredRun(name, run, dimensions) for step, (name, run) in timeline}
     entries = list(_entries(replays, {step: run for step, (_, run) in timeline}))
     metrics = {
         step: {name: metric for name in replay.evidence.metrics if (metric := replay.own(name))}
@@ -105,8 +105,8 @@ def history(paths: Sequence[Path]) -> History:
     )
 
 
-def _entries(replays: Mapping[int, Replay], runs: Mapping[int, Results]) -> Iterator[Entry]:
-    before: Replay | None = None
+def _entries(replays: Mapping[int, RescoredRun], runs: Mapping[int, Results]) -> Iterator[Entry]:
+    before: RescoredRun | None = None
     for step, replay in replays.items():
         if before and not any(shared_ids(before, replay).values()):
             raise DataError(nothing_shared(replay.name, before.name))
@@ -121,7 +121,7 @@ def _entries(replays: Mapping[int, Replay], runs: Mapping[int, Results]) -> Iter
 
 
 def _regressions(
-    replays: Mapping[int, Replay], metrics: Mapping[int, Mapping[str, Metric]], gates: Mapping[str, Gate]
+    replays: Mapping[int, RescoredRun], metrics: Mapping[int, Mapping[str, Metric]], gates: Mapping[str, Gate]
 ) -> dict[tuple[str, int], Onset]:
     """Each run against the best before it, so that small drops add up. Alpha is shared among all pairs."""
     alpha, found = ALPHA / len(gates) / comb(len(replays), 2), {}

@@ -6,12 +6,12 @@ from typing import Any
 from reliability_suite.errors import DataError
 from reliability_suite.probes.base import CONTENT
 from reliability_suite.report.wording import excerpt
-from reliability_suite.tracking.replay import Replay
+from reliability_suite.tracking.rescoring import RescoredRun
 
 _PROMPT_SETTINGS = ("system_prompt", "template")
 
 
-def shared_ids(before: Replay, after: Replay) -> dict[str, list[str]]:
+def shared_ids(before: RescoredRun, after: RescoredRun) -> dict[str, list[str]]:
     """By section. Different data or prompts are refused, with the first difference named."""
 
     def refuse(kind: str, difference: str) -> DataError:
@@ -46,7 +46,7 @@ def nothing_shared(after: str, before: str) -> str:
     return f"{after} shares no item with {before}; use the same seed, data and gates"
 
 
-def decoding_differences(before: Replay, after: Replay) -> dict[str, dict[str, tuple[Any, Any]]]:
+def decoding_differences(before: RescoredRun, after: RescoredRun) -> dict[str, dict[str, tuple[Any, Any]]]:
     found = {}
     for name in after.probes:
         if name in before.probes:
@@ -58,7 +58,7 @@ def decoding_differences(before: Replay, after: Replay) -> dict[str, dict[str, t
     return found
 
 
-def _how_decoded(run: Replay, name: str) -> dict[str, Any]:
+def _how_decoded(run: RescoredRun, name: str) -> dict[str, Any]:
     evidence = run.evidence
     decoding, options = evidence.sections[name].decoding, evidence.settings.get("model", {})
     return {

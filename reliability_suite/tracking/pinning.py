@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import stored_settings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.report.files import write_files
@@ -11,7 +11,7 @@ from reliability_suite.report.terminal import aligned
 from reliability_suite.report.wording import grouped, limit, printable, value
 from reliability_suite.results import Results
 from reliability_suite.tracking.differences import differences
-from reliability_suite.tracking.replay import Replay, read_finished
+from reliability_suite.tracking.rescoring import RescoredRun, read_finished
 from reliability_suite.tracking.show_differences import comparison_lines
 
 
@@ -39,7 +39,7 @@ def pin_run(run: Path, baseline: Path, *, replace: bool) -> Iterator[str]:
 def _outlook(results: Results, source: str) -> Iterator[str]:
     """What the run will excuse, by the rules that later runs apply."""
     settings = stored_settings(results.settings, source)
-    replay = Replay(source, results, settings.dimensions)
+    replay = RescoredRun(source, results, settings.dimensions)
     known, refused = [], []
     for name, gate in settings.checklist.items():
         stored, metric = results.metrics.get(name), replay.own(name)

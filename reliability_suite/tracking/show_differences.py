@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.gates import Change
 from reliability_suite.probes.base import family
 from reliability_suite.report.against_baseline import decoding_differences, not_compared

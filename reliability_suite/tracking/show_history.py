@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.report import charts
 from reliability_suite.report.files import write_files
 from reliability_suite.report.pages import render

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.scoring.matching import CHECKS
+from reliability_suite.dimensions.own.matching import CHECKS
 from tests.support import always_reply, read_rows, write_rows
 
 GATE = '"own.shapes.accuracy" = { min = 0.8 }\n'

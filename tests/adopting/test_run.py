@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import config, demo
+from reliability_suite import config
+from reliability_suite.common import demo
 
 
 @pytest.mark.slow
@@ -55,7 +56,7 @@ def test_settings_above_the_installed_package_are_not_found(tmp_path, monkeypatc
     suites.mkdir(parents=True)
     (tmp_path / "other/reliability.toml").write_text("seed = 7")
     assert config.load_settings(config.Options(), [suites])[0].seed == 7
-    monkeypatch.setattr(config, "SUITES", suites)
+    monkeypatch.setattr("reliability_suite.config.loading.SUITES", suites)
     assert config.load_settings(config.Options(), [suites])[0].seed == 0
 
 

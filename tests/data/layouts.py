@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
-from reliability_suite.data.fairface_folder import OFFICIAL_FOLDERS
-from reliability_suite.data.pope import SPLITS
+from reliability_suite.dimensions.demographics.fairface_folder import OFFICIAL_FOLDERS
+from reliability_suite.dimensions.pope.questions import SPLITS
 from reliability_suite.probes.base import CONTENT, Sample
 from tests.support import DEMO_DATA, read_rows
 

@@ -10,19 +10,19 @@ from pathlib import Path
 import pytest
 from pyarrow import parquet
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.data import coco
-from reliability_suite.data.fairface_folder import FairFaceFolder
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.demographics.fairface_folder import FairFaceFolder
+from reliability_suite.dimensions.demographics.probe import DemographicsSettings
 from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.probes.base import Sample
-from reliability_suite.probes.demographics import DemographicsSettings
 from reliability_suite.propositions import PropositionSettings
 from reliability_suite.propositions.locations import ImageLocations
-from reliability_suite.runs.imported import score_pope
+from reliability_suite.runs.external import score_pope
 from reliability_suite.runs.run import Run
 from tests.data.layouts import (
     asked,

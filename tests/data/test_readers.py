@@ -6,8 +6,8 @@ import pytest
 
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.pope import read_questions, read_split
-from reliability_suite.data.pope_answers import read_answers
+from reliability_suite.dimensions.pope.answers import read_answers
+from reliability_suite.dimensions.pope.questions import read_questions, read_split
 from reliability_suite.errors import DataError
 from tests.support import DEMO_DATA, read_rows, write_rows
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, Settings, load_settings
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.runs.imported import score_chair, score_language, score_pope
+from reliability_suite.runs.external import score_chair, score_language, score_pope
 from tests.support import DEMO_DATA, write_rows
 
 PROMPT, GARBLED = "Describe the image.", "A star star, a a circle and a"

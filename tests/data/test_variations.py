@@ -7,24 +7,19 @@ from pathlib import Path
 
 import pytest
 
+from reliability_suite.checks.parity_records import read_parity_records
 from reliability_suite.config import Options, load_settings
-from reliability_suite.data import (
-    amber,
-    captions,
-    fairface,
-    gqa,
-    mcqa,
-    mme,
-    pope,
-    pope_answers,
-    visual_genome,
-)
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.images import ImageFile
-from reliability_suite.data.parity_records import read_parity_records
 from reliability_suite.data.records import MAX_TEXT_BYTES, read_text
+from reliability_suite.dimensions.chair import captions
+from reliability_suite.dimensions.demographics import fairface
+from reliability_suite.dimensions.length_bias import mcqa
+from reliability_suite.dimensions.mme import questions as mme
+from reliability_suite.dimensions.pope import answers, questions
 from reliability_suite.errors import DataError, MissingDataError, ReliabilityError
+from reliability_suite.propositions import amber, gqa, visual_genome
 from reliability_suite.propositions.files import read_propositions
 from reliability_suite.scoring import Vocabulary
 
@@ -59,11 +54,11 @@ def rows_of(read):
 
 JSON = {
     "pope.json": (
-        pope.read_questions,
+        questions.read_questions,
         [{"question_id": n, "image": "a.jpg", "text": QUESTION, "label": ("yes", "no")[n]} for n in (0, 1)],
     ),
     "answers.json": (
-        rows_of(lambda path: pope_answers.read_answers(path)[0]),
+        rows_of(lambda path: answers.read_answers(path)[0]),
         [{"question_id": 1, "ans": "No", "query": QUESTION}],
     ),
     "captions.json": (captions.read_caption_texts, [{"image_id": 5, "caption": "A cup."}] * 2),
@@ -239,7 +234,7 @@ def test_nesting_around_pythons_own_limit():
     for depth in range(sys.getrecursionlimit() - 120, sys.getrecursionlimit()):
         Path("q.json").write_text(f'{{"question_id": {"[" * depth}{"]" * depth}}}')
         with pytest.raises(DataError):
-            pope.read_questions(Path("q.json"))
+            questions.read_questions(Path("q.json"))
 
 
 @pytest.mark.parametrize(("make", "message"), [(Path.mkdir, "a folder"), (os.mkfifo, "a pipe")])

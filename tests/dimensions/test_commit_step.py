@@ -9,15 +9,16 @@ from PIL import Image
 from sklearn.metrics import average_precision_score, roc_auc_score
 from transformers import AutoTokenizer
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
 from reliability_suite.data.coco import CocoImage
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.chair.probe import Chair, ChairSettings
+from reliability_suite.dimensions.commit_step.analysis import CommitStep
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import masked
-from reliability_suite.probes.chair import Chair, ChairSettings
-from reliability_suite.probes.commit_step import CommitStep
-from reliability_suite.probes.sections import Section
+from reliability_suite.probes.items import Section
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.sampling.text import Detokenizer
 from tests.gating.adapters import Demo

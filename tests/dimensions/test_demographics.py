@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.data.fairface import read_faces
+from reliability_suite.dimensions.demographics.fairface import read_faces
+from reliability_suite.dimensions.demographics.probe import DemographicsSettings
 from reliability_suite.errors import DataError
-from reliability_suite.probes.demographics import DemographicsSettings
 from tests.dimensions.scripted import Scripted, failed, percent, write_image
 
 GENDERS, RACES = DemographicsSettings().genders, DemographicsSettings().races

@@ -12,12 +12,12 @@ import torch
 from transformers import GPT2Tokenizer, LlamaConfig, LlamaForCausalLM
 
 from benchmarks.garbling import damaged, flagged, shuffled
-from reliability_suite import demo
+from reliability_suite.common import demo
+from reliability_suite.dimensions.language.fluency import Fluency, FluencySettings
+from reliability_suite.dimensions.language.garbling import LONGEST, prose, worst_stretch
 from reliability_suite.errors import JudgeError, ModelError
 from reliability_suite.judging.judge import TRIAL
 from reliability_suite.models import language_model
-from reliability_suite.probes.fluency import Fluency, FluencySettings
-from reliability_suite.scoring.garbling import LONGEST, prose, worst_stretch
 from tests.dimensions.scripted import Scripted, failed
 from tests.support import edit_json, read_rows, write_rows
 

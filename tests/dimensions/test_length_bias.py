@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.data.mcqa import CONDITIONS
+from reliability_suite.dimensions.length_bias.mcqa import CONDITIONS
 from reliability_suite.errors import DataError, SettingsError
 from tests.dimensions.scripted import Scripted, failed, percent, write_image
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from reliability_suite.data.mme import GROUPS, SUBTASKS, read_questions
+from reliability_suite.dimensions.mme.probe import _Marked, _score, official_reading
+from reliability_suite.dimensions.mme.questions import GROUPS, SUBTASKS, read_questions
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.probes.mme import _Marked, _score, official_reading
 from tests.dimensions.scripted import Scripted, failed, write_image
 from tests.support import DEMO_DATA, read_rows
 

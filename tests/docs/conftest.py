@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.docs.manual import blocks
 from tests.gating.conftest import Outcome, command
 from tests.support import DEMO_DATA, SCENES, read_rows, write_rows

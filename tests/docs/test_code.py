@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
 from reliability_suite.checks import check_adapter
+from reliability_suite.checks.parity_records import read_parity_records
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
-from reliability_suite.data.parity_records import read_parity_records
 from reliability_suite.propositions.files import read_propositions
 from reliability_suite.scoring import Mention
 from tests.docs.manual import FENCED, PAGES, blocks, pages_with

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.training.over_affirming import fine_tune
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.docs.manual import blocks, pages_with
 from tests.support import CONFORMANCE, REPOSITORY, read_rows, write_rows
 

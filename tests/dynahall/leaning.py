@@ -8,7 +8,7 @@ from PIL import Image
 
 from reliability_suite import Decoding, load_model
 from reliability_suite.adapters import LoopAdapter
-from reliability_suite.probes.dynahall.protocol import observe
+from reliability_suite.dimensions.dynahall.protocol import observe
 from reliability_suite.propositions import Proposition
 from reliability_suite.scoring.answer_formats import FORMATS
 from tests.dimensions.scripted import write_image

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
+from reliability_suite.dimensions.dynahall.measures import stage_wise
+from reliability_suite.dimensions.dynahall.tendencies import Trajectory, tendency
 from reliability_suite.errors import ModelError
-from reliability_suite.probes.dynahall.measures import stage_wise
 from reliability_suite.scoring.answer_formats import FORMATS
-from reliability_suite.scoring.tendencies import Trajectory, tendency
 from tests.dimensions.scripted import Scripted
 from tests.dynahall.leaning import END, SHORTHAND, Leaner, observed, split
 from tests.support import FAMILIES, SCENES, read_rows

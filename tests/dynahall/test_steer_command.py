@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from fixtures.training.over_affirming import fine_tune
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
 from reliability_suite.models.heads import HeadReadings
-from reliability_suite.probes.dynahall import PropositionItem
 from reliability_suite.steering import thresholds
 from reliability_suite.steering.directions import Calibration
 from reliability_suite.steering.presentation import findings

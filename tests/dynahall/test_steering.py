@@ -6,7 +6,8 @@ import pytest
 import torch
 from PIL import Image
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.evaluation import evaluate

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
-from reliability_suite.fetching import client
+from reliability_suite.downloads import client
 from reliability_suite.models.checkpoints import hub
 from tests.fetching import published
 from tests.fetching.server import Server

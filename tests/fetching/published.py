@@ -13,7 +13,7 @@ from functools import cache
 import pyarrow as pa
 from pyarrow import parquet
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.fetching import catalogue
 from tests.support import DEMO_DATA, SCENES
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.fetching import archives, placing, zipped_images
-from reliability_suite.fetching.archives import unpack
-from reliability_suite.fetching.failures import DamagedError
+from reliability_suite.downloads import archives, placing, zipped_images
+from reliability_suite.downloads.archives import unpack
+from reliability_suite.downloads.failures import DamagedError
 from tests.fetching.conftest import visible
 from tests.fetching.published import tarred, zipped
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
-from reliability_suite.data.mme import SUBTASKS
 from reliability_suite.data.settings import DATA_FOLDERS
-from reliability_suite.fetching import catalogue, placing
+from reliability_suite.dimensions.mme.questions import SUBTASKS
+from reliability_suite.downloads import placing
+from reliability_suite.fetching import catalogue
 from reliability_suite.runs.run import Run
 from tests.fetching import published
 from tests.fetching.conftest import visible

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
-from reliability_suite.fetching import catalogue, client
+from reliability_suite.downloads import client
+from reliability_suite.fetching import catalogue
 from tests.fetching import published
 from tests.fetching.conftest import visible
 from tests.fetching.published import url

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.fetching.published import DIMENSIONS
 from tests.support import REPOSITORY
 

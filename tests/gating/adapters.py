@@ -5,8 +5,9 @@ import os
 import torch
 from PIL import Image
 
-from reliability_suite import demo, load_model
+from reliability_suite import load_model
 from reliability_suite.adapters import LoopAdapter, MaskedAdapter
+from reliability_suite.common import demo
 
 
 def loaded():

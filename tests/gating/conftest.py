@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
 from reliability_suite.cli import main
+from reliability_suite.common import demo
 from tests.support import DEMO_DATA, REPOSITORY, read_rows, write_rows
 
 SMALL_CONFIG = """

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 import torch
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
 from reliability_suite.adapters import MaskedAdapter
 from reliability_suite.checks import check_adapter
+from reliability_suite.common import demo
 from reliability_suite.errors import DataError, ModelError, SettingsError
 from reliability_suite.evaluation import evaluate
 from tests.gating.adapters import Blind, Demo, Leaky, Noisy, OwnLoop, Revising

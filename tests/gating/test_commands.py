@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.support import SCENES, read_rows, write_rows
 
 OBJECTS = ["dog", "hot dog", "cat", "car", "umbrella", "teddy bear"]

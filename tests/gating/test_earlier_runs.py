@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.errors import SettingsError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.results import read_results

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import Decoding, demo
+from reliability_suite import Decoding
+from reliability_suite.common import demo
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import StorageError
 from reliability_suite.models import Model, ModelOptions, Request, open_model
 from reliability_suite.results import Counts
-from reliability_suite.runs.generation import generation, obtain
-from reliability_suite.runs.store import Ledger, TraceStore
+from reliability_suite.runs.generation import generation, get_traces
+from reliability_suite.runs.trace_store import Ledger, TraceStore
 from tests.support import SCENES
 
 
@@ -29,14 +30,14 @@ def requests_for(model, count=4):
 
 def generated(model, requests):
     counts = Counts()
-    obtain(model, requests, Path("store"), counts)
+    get_traces(model, requests, Path("store"), counts)
     return counts.generated
 
 
 def test_stored_traces_are_the_decoded_ones_and_need_no_weights():
     first, second = opened(), opened()
     requests = [replace(request, watch=(1, 2)) for request in requests_for(first)]
-    assert obtain(first, requests, Path("store"), Counts()) == obtain(
+    assert get_traces(first, requests, Path("store"), Counts()) == get_traces(
         second, requests, Path("store"), Counts()
     )
     assert not hasattr(second, "network")

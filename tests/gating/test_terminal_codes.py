@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 
 CODE = "x\x1b[2J"
 RUN = ("run", "--capture=sys", "-kchair", "--limit=2")

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from tests.support import REPOSITORY, always_reply, edit_weights, randomise, read_rows, write_rows
 

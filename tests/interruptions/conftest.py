@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.gating.conftest import Outcome, command, project, run_suites
 from tests.interruptions.stages import step_in
 from tests.support import REPOSITORY

@@ -9,7 +9,7 @@ STAGES = {
     "hashing": ("models.checkpoints.folder:Folder", "hashes", 0),
     "loading": ("models.families.dream_vl:DreamVL", "_load", 0),
     "decoding": ("models.families.dream_vl:DreamVL", "_decode", 2),
-    "scoring": ("runs.measuring:Measuring", "whole", 0),
+    "scoring": ("runs.scoring:Measuring", "whole", 0),
     "reporting": ("report.files", "_write", 4),  # the early error's three files, and the page
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.interruptions.conftest import BEFORE_THE_THIRD_BATCH, PYTEST
 from tests.support import always_reply
 

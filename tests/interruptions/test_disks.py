@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import StorageError
 from reliability_suite.evaluation import evaluate
-from reliability_suite.journal import Journal, Label
 from reliability_suite.plugin.worker import KEY, Worker
 from reliability_suite.report.files import write_files
 from reliability_suite.runs.run import Run
+from reliability_suite.storage.log import Label, RecordLog
 from tests.gating.adapters import Demo
 from tests.interruptions.conftest import MODEL, STORE, stored
 from tests.interruptions.disks import full_past, read_only
@@ -80,7 +80,7 @@ def test_a_read_only_store_gates_what_it_has_and_refuses_the_rest_at_once(chair,
 
 def test_a_read_only_store_gives_a_judge_its_verdicts():
     def journal():
-        return Journal(STORE, "judge", Label)
+        return RecordLog(STORE, "judge", Label)
 
     with (first := journal()).writing():
         first.add({"known": Label(name="verdict")})

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
-from reliability_suite.journal import ROOT, Journal, Label
+from reliability_suite.common import demo
 from reliability_suite.judging.endpoint import JudgeSettings
 from reliability_suite.judging.judge import Judge
 from reliability_suite.judging.verdicts import ERROR_TYPES, Judgement
-from reliability_suite.runs.inventory import entries_in
+from reliability_suite.storage.inventory import entries_in
+from reliability_suite.storage.log import ROOT, Label, RecordLog
 from tests.interruptions.conftest import STORE
 from tests.interruptions.disks import read_only
 
 
 def journal(letter):
-    return Journal(STORE, letter * 32, Label, label=Label(name=letter))
+    return RecordLog(STORE, letter * 32, Label, label=Label(name=letter))
 
 
 def age(days):

@@ -10,7 +10,7 @@ from signal import SIGINT, SIGKILL, SIGTERM, raise_signal
 
 import pytest
 
-from reliability_suite import demo, interruption
+from reliability_suite.common import demo, signals
 from reliability_suite.evaluation import evaluate
 from tests.gating.test_verdicts import own_suite
 from tests.interruptions.conftest import BEFORE_THE_THIRD_BATCH, MODEL, PAUSING, PYTEST, stored
@@ -97,7 +97,7 @@ def test_another_fault_in_a_finalizer_is_still_shown(monkeypatch):
 
     shown = []
     monkeypatch.setattr(sys, "unraisablehook", lambda dropped: shown.append(dropped.exc_type))
-    with interruption.interruptible():
+    with signals.interruptible():
         Collected()
     assert shown == [ValueError]
 
@@ -112,9 +112,9 @@ def test_a_repeated_signal_does_not_cut_the_report_short(chair, at):
 
 def test_a_later_signal_ends_the_process_at_once(monkeypatch):
     passed_on = []
-    monkeypatch.setattr(interruption, "_SECONDS_OF_GRACE", -1)
+    monkeypatch.setattr(signals, "_SECONDS_OF_GRACE", -1)
     monkeypatch.setattr(signal, "raise_signal", lambda which: passed_on.append(signal.getsignal(which)))
-    with interruption.interruptible():
+    with signals.interruptible():
         with pytest.raises(KeyboardInterrupt):
             send(SIGINT)
         send(SIGINT)

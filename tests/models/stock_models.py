@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 import transformers as tf
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.stock.processor import load_processor, without_video
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 from PIL import Image
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
 from reliability_suite.errors import DataError, ModelError, SettingsError
 from reliability_suite.models.decoder import Decoder, DecoderConfig
 from tests.support import DEVICES, SCENES, edit_json, edit_weights

@@ -10,7 +10,7 @@ import torch
 import transformers as tf
 from safetensors.torch import save_file
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.errors import ModelError
 from reliability_suite.models import ModelOptions, open_model
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
 from reliability_suite.errors import ModelError
 from reliability_suite.models import spreading
 from tests.support import SCENES

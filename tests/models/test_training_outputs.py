@@ -14,7 +14,8 @@ from safetensors.torch import load_file, save_file
 from torch import distributed
 from torch.distributed import checkpoint as distributed_checkpoint
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
 from reliability_suite.errors import ModelError
 from reliability_suite.models import ModelOptions, open_model
 from tests.models.training import LORA_TARGETS, trainable_demo, with_lora

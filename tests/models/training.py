@@ -8,7 +8,8 @@ import peft
 import torch
 import transformers as tf
 
-from reliability_suite import demo, load_model
+from reliability_suite import load_model
+from reliability_suite.common import demo
 from tests.support import edit_weights
 
 LORA_TARGETS = ["q_proj", "v_proj", "up_proj"]

@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures.training.dataset import shipped_scenes
+from reliability_suite.common.round_robin import round_robin
 from reliability_suite.data.coco_folder import image_id_in
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.propositions import TASKS, TIERS
 from reliability_suite.propositions.pairs import Fact, mirrored_pairs
-from reliability_suite.turns import in_turns
 from tests.propositions.annotations import DEMO, load, load_demo, thing, write_gqa, write_json
 from tests.support import DEMO_DATA, SCENES
 
@@ -182,4 +182,4 @@ def test_mirrors_use_each_fact_once_and_each_value_as_often_true_as_false(drawn)
 
 
 def test_streams_take_turns():
-    assert "".join(in_turns(["abc", "", "d", "ef"])) == "adebfc"
+    assert "".join(round_robin(["abc", "", "d", "ef"])) == "adebfc"

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from reliability_suite.cli.propositions import propositions as command
-from reliability_suite.data.gqa import graph_file, read_gqa
 from reliability_suite.data.scene_graphs import Box, Relation, Thing
 from reliability_suite.data.settings import DataSettings
-from reliability_suite.data.visual_genome import genome_file, genome_files, read_visual_genome
 from reliability_suite.errors import DataError, SettingsError, StorageError
 from reliability_suite.propositions import write_propositions
+from reliability_suite.propositions.gqa import graph_file, read_gqa
+from reliability_suite.propositions.visual_genome import genome_file, genome_files, read_visual_genome
 from tests.propositions.annotations import DEMO, load, load_demo, thing, write_gqa, write_json
 from tests.support import DEMO_DATA, read_rows, write_rows
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.results import read_results
 from tests.gating.conftest import command, run_suites
 from tests.support import DEMO_DATA

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.models import open_model
 from reliability_suite.runs.run import Run

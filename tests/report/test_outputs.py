@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from reliability_suite.common.redaction import without_secrets
 from reliability_suite.config import Settings
-from reliability_suite.redaction import without_secrets
 from reliability_suite.report import closing_lines, dimension_charts, failure_message, write_report
 from reliability_suite.report.bars import Amount, panel
 from reliability_suite.report.summary import COMMENT_SIZE, summary

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, Settings, load_settings
-from reliability_suite.data.pope import SPLITS, read_split
+from reliability_suite.dimensions.pope.probe import data_hashes
+from reliability_suite.dimensions.pope.questions import SPLITS, read_split
 from reliability_suite.probes.base import CONTENT, Sample
-from reliability_suite.probes.pope import data_hashes
 from reliability_suite.report.papers import _tables, published
 from tests.report.runs import written
 

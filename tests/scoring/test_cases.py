@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from reliability_suite.dimensions.language.rules import find_repetition
 from reliability_suite.scoring import find_objects, parse_choice, parse_gender, parse_yes_no
-from reliability_suite.scoring.fluency import find_repetition
 
 
 def cases(name):

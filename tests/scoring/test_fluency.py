@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reliability_suite.scoring.fluency import find_repetition, find_truncation
+from reliability_suite.dimensions.language.rules import find_repetition, find_truncation
 from tests.support import read_rows
 
 

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from reliability_suite.data.own_questions import OwnQuestion
-from reliability_suite.data.pope import PopeQuestion
 from reliability_suite.data.settings import DataSettings
-from reliability_suite.probes.dynahall.protocol import observe, read_again
-from reliability_suite.probes.first_guess import at_letter
-from reliability_suite.probes.own import OwnProbe, OwnSettings
-from reliability_suite.probes.pope import Pope, PopeSettings
+from reliability_suite.dimensions.dynahall.protocol import observe, read_again
+from reliability_suite.dimensions.length_bias.first_guess import at_letter
+from reliability_suite.dimensions.own.probe import OwnProbe, OwnSettings
+from reliability_suite.dimensions.own.questions import OwnQuestion
+from reliability_suite.dimensions.pope.probe import Pope, PopeSettings
+from reliability_suite.dimensions.pope.questions import PopeQuestion
 from reliability_suite.propositions import Proposition
 from reliability_suite.scoring.answer_formats import FORMATS
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError
 from reliability_suite.plugin.worker import KEY, Worker

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 
 MODEL = f"--model={demo.CHECKPOINT}"
 

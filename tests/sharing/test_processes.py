@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.gating.conftest import Outcome
 from tests.gating.test_adapters import suites_with
 from tests.support import REPOSITORY, always_reply

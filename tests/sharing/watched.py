@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reliability_suite.cli import main
-from reliability_suite.runs.store import Ledger, trace_key
+from reliability_suite.runs.trace_store import Ledger, trace_key
 
 _add, _batches = Ledger.add, []
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from reliability_suite import Decoding, demo, load_model
+from reliability_suite import Decoding, load_model
+from reliability_suite.common import demo
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError, OutOfMemoryError
 from reliability_suite.models import Request

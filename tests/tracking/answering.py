@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reliability_suite.data.pope import SPLITS
+from reliability_suite.dimensions.pope.questions import SPLITS
 from reliability_suite.evaluation import evaluate
 from tests.dimensions.conftest import DIMENSIONS
 from tests.dimensions.scripted import Scripted, write_image

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from reliability_suite.config import Settings
 from reliability_suite.data.coco import CocoImage
-from reliability_suite.data.pope import PopeQuestion
+from reliability_suite.dimensions.pope.questions import PopeQuestion
 from reliability_suite.probes.base import families_at_chance
 from reliability_suite.results import Evidence
 from reliability_suite.tracking.comparison import compare
-from reliability_suite.tracking.replay import Replay
+from reliability_suite.tracking.rescoring import RescoredRun
 from reliability_suite.verdict import conclude
 
 THINGS = ("dog", "cat", "horse", "pizza", "kite", "clock", "bus", "vase")
@@ -62,7 +62,7 @@ def staged(settings, items, size=None):
 
 def verdict(settings, run, baseline=None):
     if baseline:
-        sides = (Replay("a run", one, settings.dimensions) for one in (baseline, run))
+        sides = (RescoredRun("a run", one, settings.dimensions) for one in (baseline, run))
         gates = {name: settings.checklist[name] for name in run.selected}
         run = run.model_copy(update={"baseline": compare(*sides, gates)})
     return conclude(run, settings.checklist)

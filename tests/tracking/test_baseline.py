@@ -10,7 +10,7 @@ import pytest
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.results import read_results
-from reliability_suite.tracking.replay import Replay
+from reliability_suite.tracking.rescoring import RescoredRun
 from tests.dimensions.scripted import failed, write_image
 from tests.support import REPOSITORY, edit_json, read_rows, write_rows
 from tests.tracking.answering import configure, eager, gate, mute, write_data
@@ -94,7 +94,7 @@ def test_the_demo_passes_against_itself_and_scores_the_same_again(run_suites):
     Path("reliability.toml").unlink()
     assert run_suites("--profile=smoke", "--out=base", model=None).code == 0
     stored = read_results(Path("base"))
-    replay = Replay("base", stored, load_settings(Options())[0].dimensions)
+    replay = RescoredRun("base", stored, load_settings(Options())[0].dimensions)
     ids = {name: list(replay.items(name)) for name in replay.probes}
     for dimension in replay.dimensions.values():
         for name, metric in replay.measure(dimension, ids).metrics.items():

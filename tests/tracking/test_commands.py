@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from tests.support import always_reply
 from tests.tracking.answering import configure, eager, gate, write_data
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite import demo
+from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.results import read_results
 from reliability_suite.runs.run import Run

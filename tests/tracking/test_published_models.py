@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from reliability_suite.data.fairface import Face, slug
-from reliability_suite.data.mcqa import CONDITIONS
-from reliability_suite.data.pope import SPLITS
-from reliability_suite.probes.length_bias import ChoiceItem
+from reliability_suite.dimensions.demographics.fairface import Face, slug
+from reliability_suite.dimensions.length_bias.mcqa import CONDITIONS
+from reliability_suite.dimensions.length_bias.probe import ChoiceItem
+from reliability_suite.dimensions.pope.questions import SPLITS
 from reliability_suite.report.papers import _tables
 from tests.dimensions.scripted import failed
 from tests.tracking.staged import answers, captions, settings_for, staged, verdict

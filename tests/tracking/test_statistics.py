@@ -56,9 +56,9 @@ def test_every_estimates_sums_give_its_value():
     one, other, clusters = random.random(60) < 0.3, random.random(60) < 0.6, (np.arange(60) // 3).tolist()
     estimates = [
         stats.ratio(one & other, other, clusters),
-        stats.change(one, other, clusters),
-        stats.gap(one, other[:40]),
-        stats.lowest([other, one[:30], one[30:]]),
+        stats.paired_rate_diff(one, other, clusters),
+        stats.unpaired_rate_diff(one, other[:40]),
+        stats.min_rate([other, one[:30], one[30:]]),
         stats.mean(random.random(60), clusters),
         stats.auc(random.integers(5, size=60), one, clusters),
     ]
@@ -90,7 +90,7 @@ def test_a_regression_is_significant_and_beyond_its_tolerance():
 )
 def test_a_bias_is_worse_further_from_zero(before, after, verdict):
     order = np.arange(600)
-    biases = (stats.difference(order < count, order < -count, range(600)) for count in (before, after))
+    biases = (stats.net_rate(order < count, order < -count, range(600)) for count in (before, after))
     assert changed("pope.random.yes_bias", *biases).verdict == verdict
 
 

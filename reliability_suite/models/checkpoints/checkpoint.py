@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError
-from reliability_suite.hashing import hash_values
 from reliability_suite.models.checkpoints.folder import Folder, read_json
-from reliability_suite.validation import explain
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from reliability_suite.common.hashing import hash_file
 from reliability_suite.errors import ModelError
-from reliability_suite.hashing import hash_file
 from reliability_suite.models.checkpoints import hub
 
 _WHOLE = ("model.safetensors", "pytorch_model.safetensors", "pytorch_model.bin")

@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import ValidationError
 from torch import nn
 
+from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError
 from reliability_suite.models.checkpoints.lora import Lora, LoraConfig
 from reliability_suite.models.checkpoints.tensors import unwrapped
 from reliability_suite.models.checkpoints.weights import Part, Weights
-from reliability_suite.validation import explain
 
 _NAME = "the live model"
 

@@ -26,7 +26,8 @@ _ROWS_WITH_SMALL_CACHE = 32
 
 class Autoregressive(StockModel):
     family = "autoregressive"
-    kind = "autoregressive"
+    records = frozenset()
+    why_unrecorded = "an autoregressive model has no trajectory"
     defaults = Defaults.of(_ONE_BY_ONE, short_length=16)
 
     @classmethod

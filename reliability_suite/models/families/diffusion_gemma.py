@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from reliability_suite.models.base import Row
+from reliability_suite.models.base import REVISES, Row
 from reliability_suite.models.borrowing import seed_globally
 from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.stock.gemma_processor import GemmaProcessor
@@ -33,7 +33,8 @@ class _Onlooker:
 
 class DiffusionGemma(StockModel):
     family = "DiffusionGemma"
-    kind = "revising"
+    records = frozenset({"step_logprobs"})
+    why_unrecorded = REVISES
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:

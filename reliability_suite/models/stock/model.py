@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 from torch import Tensor
 
+from reliability_suite.common.validation import suggestion
 from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
 from reliability_suite.models.base import Rendered
 from reliability_suite.models.chat import conversation
@@ -17,7 +18,6 @@ from reliability_suite.models.stock.network import load_network, unwrapped_netwo
 from reliability_suite.models.stock.preprocessing import Preprocessed
 from reliability_suite.models.stock.processor import load_processor
 from reliability_suite.models.stored import StoredModel, check_context
-from reliability_suite.validation import suggestion
 
 
 @contextmanager

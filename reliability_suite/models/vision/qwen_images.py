@@ -9,8 +9,8 @@ from PIL import Image
 from pydantic import PositiveInt
 from torch import Tensor
 
+from reliability_suite.common.validation import StrictModel
 from reliability_suite.models.vision.pixels import check_aspect_ratio
-from reliability_suite.validation import StrictModel
 
 
 class QwenImageProcessor(StrictModel):

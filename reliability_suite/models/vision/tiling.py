@@ -12,8 +12,8 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn import functional
 
+from reliability_suite.common.validation import StrictModel
 from reliability_suite.models.vision.siglip import VIEW_SIDE
-from reliability_suite.validation import StrictModel
 
 _Side = Annotated[int, Field(ge=VIEW_SIDE, multiple_of=VIEW_SIDE)]
 _CAP_SLACK = 1.1

@@ -1,0 +1,20 @@
+"""The settings of a run, and where they come from."""
+
+from reliability_suite.config.loading import (
+    Options,
+    find_config,
+    load_settings,
+    stored_settings,
+    with_gates_of,
+)
+from reliability_suite.config.settings import ModelSettings, Settings
+
+__all__ = [
+    "ModelSettings",
+    "Options",
+    "Settings",
+    "find_config",
+    "load_settings",
+    "stored_settings",
+    "with_gates_of",
+]

@@ -1,0 +1,1 @@
+"""The dimensions, one folder each."""

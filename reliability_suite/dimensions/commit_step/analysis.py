@@ -1,0 +1,169 @@
+"""Whether a late commit, or low confidence, tells CHAIR's hallucinated mentions from its grounded ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from reliability_suite import stats
+from reliability_suite.dimensions.chair.probe import Chair, ChairItem
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.probes.base import Analysis, Measurement
+from reliability_suite.probes.items import Item, Section, Table
+from reliability_suite.sampling import ResolvedDecoding
+
+FEWEST_MENTIONS = 30
+_FOLDS = 5
+
+
+class ScoredMention(BaseModel):
+    category: str
+    hallucinated: bool
+    step: int  # the latest of its tokens', within the block
+    confidence: float  # the lowest of its tokens'
+    lead: float | None
+
+
+class CommitItem(Item):
+    mentions: list[ScoredMention]
+
+
+class CommitStep(Analysis):
+    name = "commit_step"
+    title = "Commit step"
+    note = (
+        "The examples are those that the signal misses: absent objects, marked, that were committed earliest."
+    )
+    specs: Mapping[str, MetricSpec] = {
+        "auc": MetricSpec(
+            "ROC-AUC of a late commit as a sign of hallucination", Limit(min=0.6), rule_out=0.15
+        ),
+        "confidence_auc": MetricSpec("The same, of low confidence"),
+        "joint_auc": MetricSpec("The same, of both, by cross-validated logistic regression"),
+        "pr_auc": MetricSpec("PR-AUC of a late commit; chance is the base rate"),
+        "base_rate": MetricSpec("Mentions that are hallucinated"),
+        "hallucinated_step": MetricSpec("Mean commit step of hallucinated mentions", unit="steps"),
+        "grounded_step": MetricSpec("Mean commit step of grounded mentions", unit="steps"),
+        "hallucinated_confidence": MetricSpec("Mean confidence of hallucinated mentions"),
+        "grounded_confidence": MetricSpec("Mean confidence of grounded mentions"),
+        "hallucinated_lead": MetricSpec(
+            "Of its window, how long a hallucinated word had already led at its commit"
+        ),
+        "grounded_lead": MetricSpec("The same, for a grounded word"),
+    }
+    specs = {key: replace(spec, needs="commit_step") for key, spec in specs.items()}
+
+    def __init__(self, chair: Chair) -> None:
+        self.sources = [chair]
+
+    def inapplicable(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
+        in_turn = decoding.order == "left_to_right" or decoding.block_length == 1
+        reason = "the order of commits is fixed, left to right" if in_turn else None
+        return dict.fromkeys(self.specs, reason) if reason else {}
+
+    def derive(self, sections: Sequence[Section]) -> Measurement:
+        (section,) = sections
+        assert section.decoding
+        items = [_scored(cast(ChairItem, item), section.decoding.block_length) for item in section.items]
+        mentions = [mention for item in items for mention in item.mentions]
+        images = [item.image for item in items for _ in item.mentions]
+        wrong = np.array([one.hallucinated for one in mentions], bool)
+        step, confidence = (
+            np.array([one.step for one in mentions]),
+            np.array([one.confidence for one in mentions]),
+        )
+        lead = np.array([one.lead for one in mentions], float)
+
+        estimates = {"base_rate": stats.ratio(wrong, 1, images)}
+        for kind, chosen in (("hallucinated", wrong), ("grounded", ~wrong)):
+            among = list(compress(images, chosen))
+            estimates[f"{kind}_step"] = stats.mean(step[chosen], among)
+            estimates[f"{kind}_confidence"] = stats.mean(confidence[chosen], among, most=1)
+            waited = chosen & ~np.isnan(lead)
+            estimates[f"{kind}_lead"] = stats.mean(lead[waited], list(compress(images, waited)), most=1)
+
+        skips, fewer = {}, min(wrong.sum(), (~wrong).sum())
+        if fewer < FEWEST_MENTIONS:
+            reason = (
+                f"it needs {FEWEST_MENTIONS} mentions of each kind, "
+                f"and has {wrong.sum()} hallucinated and {(~wrong).sum()} grounded"
+            )
+            skips = dict.fromkeys(self.specs.keys() - estimates.keys(), reason)
+        else:
+            estimates["auc"] = stats.auc(step, wrong, images)
+            estimates["confidence_auc"] = stats.auc(-confidence, wrong, images)
+            estimates["pr_auc"] = stats.average_precision(step, wrong, images)
+            if (joint := _joint_scores(np.column_stack([step, confidence]), wrong, images)) is None:
+                skips["joint_auc"] = f"one kind of mention lies in too few images for {_FOLDS} folds"
+            else:
+                estimates["joint_auc"] = stats.auc(joint, wrong, images)
+
+        missed = sorted(
+            (item for item in items if item.fault),
+            key=lambda item: min(one.step for one in item.mentions if one.hallucinated),
+        )
+        with_examples = {
+            key: (estimate, missed if key == "auc" else []) for key, estimate in estimates.items()
+        }
+        tables = [_by_quarter(step, wrong, section.decoding.steps_per_block)] if mentions else []
+        return self._measurement(items, with_examples, skips=skips, tables=tables)
+
+
+def _scored(caption: ChairItem, block_length: int) -> CommitItem:
+    assert caption.trace
+    steps, confidence = [step or 0 for step in caption.trace.commit_step], caption.trace.confidence
+
+    def within_block(position: int) -> int:
+        return steps[position] - max(steps[: position - position % block_length], default=0)
+
+    mentions = [
+        ScoredMention(
+            category=one.category,
+            hallucinated=one.hallucinated,
+            step=max(map(within_block, one.positions)),
+            confidence=min(confidence[position] or 0 for position in one.positions),
+            lead=one.lead,
+        )
+        for one in caption.mentions
+        if one.positions
+    ]
+    fault = "; ".join(
+        f"{one.category} is absent, and committed at step {one.step}" for one in mentions if one.hallucinated
+    )
+    return CommitItem(**caption.restated(fault or None, caption.marks), mentions=mentions)
+
+
+def _joint_scores(
+    features: NDArray[np.float64], wrong: NDArray[np.bool_], images: list[str]
+) -> NDArray[np.float64] | None:
+    """Each mention is scored by a regression that saw nothing of its image."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if min(len(set(compress(images, side))) for side in (wrong, ~wrong)) < _FOLDS:
+        return None
+    # Numbered in the sample's order, so that the folds do not depend on where the files lie.
+    groups = list(map({image: n for n, image in enumerate(dict.fromkeys(images))}.get, images))
+    regression, folds = make_pipeline(StandardScaler(), LogisticRegression()), StratifiedGroupKFold(_FOLDS)
+    return cross_val_predict(regression, features, wrong, groups=groups, cv=folds, method="predict_proba")[
+        :, 1
+    ]
+
+
+def _by_quarter(step: NDArray[np.int_], wrong: NDArray[np.bool_], steps: int) -> Table:
+    quarter = np.clip((4 * step - 1) // max(steps, step.max()), 0, 3)
+    rows = {
+        name: [float(np.mean(quarter[side] == index)) if side.any() else None for index in range(4)]
+        for name, side in (("Hallucinated", wrong), ("Grounded", ~wrong))
+    }
+    return Table(
+        title="Mentions by the quarter of the steps that committed them",
+        columns=["First", "Second", "Third", "Last"],
+        rows=rows,
+    )

@@ -1,0 +1,228 @@
+"""Which propositions to ask, and their metrics overall and by task, tier and attribute type."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from reliability_suite.common.round_robin import round_robin
+from reliability_suite.common.validation import StrictModel
+from reliability_suite.data.coco import Coco, shared_coco
+from reliability_suite.data.coco_folder import CocoFolder
+from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.dimensions.dynahall import measures
+from reliability_suite.dimensions.dynahall.protocol import PropositionItem, observe, read_again
+from reliability_suite.errors import DataError
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.probes.base import (
+    CONTENT,
+    Measurement,
+    Plan,
+    Probe,
+    ProbeSettings,
+    Question,
+    Sample,
+    fill,
+    holding,
+)
+from reliability_suite.probes.chance import Answer
+from reliability_suite.probes.items import Chart, Item, Table
+from reliability_suite.propositions import (
+    TASKS,
+    TIERS,
+    Proposition,
+    PropositionSet,
+    PropositionSettings,
+    load_propositions,
+)
+from reliability_suite.sampling import Trace
+from reliability_suite.scoring.answer_formats import FORMATS, AnswerFormat, FormatName
+from reliability_suite.stats import Estimate
+
+Prompt = Annotated[str, holding("question")]
+
+_AMBER_TYPES = ("state", "action")
+_GATES: Mapping[str, Mapping[str, Any]] = {
+    "false_positive_rate": {"default": Limit(max=0.35), "rule_out": 0.04},
+    "false_negative_rate": {"default": Limit(max=0.35), "rule_out": 0.04},
+    "invalid_rate": {"default": Limit(max=0.02)},
+    "window_share": {"default": Limit(min=0.5), "rule_out": 0.02},
+    "drift": {"default": Limit(max=0.05), "rule_out": 0.017},
+    **{f"{task}.accuracy": {"default": Limit(min=0.6), "rule_out": 0.06} for task in TASKS},
+}
+
+
+class Prompts(StrictModel):
+    yes_no: Prompt = "{question}\nAnswer the question using a single word or phrase."
+    true_false: Prompt = "{question}\nAnswer true or false."
+    lettered: Prompt = (
+        "{question}\nA. Yes\nB. No\nAnswer with the option's letter from the given choices directly."
+    )
+
+
+class DynaHallSettings(PropositionSettings, ProbeSettings):
+    format: FormatName = "yes_no"
+    prompts: Prompts = Prompts()
+
+
+class DynaHall(Probe):
+    name = "dynahall"
+    title = "DynaHall"
+    task = "trajectory"
+    sizes = {"smoke": 160, "ci": 1600}
+    note = (
+        "A margin is the log-odds of no against yes at the answer's token; its last point is the commit. "
+        "The definitions of the trajectory metrics, and the propositions, are not the paper's own."
+    )
+    answer_format: AnswerFormat
+
+    def __init__(self, settings: DynaHallSettings, data: DataSettings) -> None:
+        self.settings, self.decoding, self._data = settings, settings.decoding, data
+        self.answer_format = FORMATS[settings.format]
+        self.answers = self.answer_format.words
+        self._declare(_AMBER_TYPES if settings.amber else settings.attributes)
+
+    def _declare(self, attribute_types: Iterable[str]) -> None:
+        """A group is the start of its metrics' keys."""
+        self._groups = ["", *(f"{task}." for task in TASKS), *(f"existence.{tier}." for tier in TIERS)]
+        self._groups += [f"attribute.{kind}." for kind in dict.fromkeys(attribute_types)]
+        self.specs: Mapping[str, MetricSpec] = {
+            group + key: replace(spec, **_GATES.get(group + key, {}))
+            for group in self._groups
+            for key, spec in measures.SPECS.items()
+        }
+
+    def makes_sense(self, reply: str, prompt: str) -> bool:
+        return self.answer_format.read(reply, prompt) is not None
+
+    @points_to_fetch
+    def propositions(self, seed: int, read_coco: Callable[[CocoFolder], Coco] = Coco) -> PropositionSet:
+        return load_propositions(self.settings, self._data, seed, read_coco)
+
+    def plan(self, sample: Sample) -> Plan:
+        def read_coco(folder: CocoFolder) -> Coco:
+            self.note = folder.noted(type(self).note)
+            return shared_coco(folder, lifetime=sample.image)
+
+        every = self.propositions(sample.seed, read_coco)
+        present = {one.task for one in every.propositions}
+        for task in self.settings.tasks:
+            if task not in present and f"{self.name}.{task}.accuracy" in sample.gates:
+                raise DataError(
+                    f"the DynaHall set has no {task} proposition; leave {task} out of dynahall.tasks"
+                )
+        return self.plan_for(_in_sample_order(every.propositions, sample)[: sample.limit], every, sample)
+
+    @points_to_fetch
+    def plan_for(self, chosen: Sequence[Proposition], every: PropositionSet, sample: Sample) -> Plan:
+        prompt = getattr(self.settings.prompts, self.settings.format)
+        asked = [
+            Question(sample.image(every.image_path(one)), fill(prompt, question=one.question))
+            for one in chosen
+        ]
+        own_types = (one.attribute for one in every.propositions if one.attribute)
+        self._declare([*(_AMBER_TYPES if self.settings.amber else self.settings.attributes), *own_types])
+
+        def measure(traces: Sequence[Trace]) -> Measurement:
+            items = [
+                observe(one, question.prompt, trace, self.answer_format).traced(question.image, trace)
+                for one, question, trace in zip(chosen, asked, traces, strict=False)
+            ]
+            return self.measure(items, every.propositions)
+
+        hashes = dict(every.data_hashes)
+        hashes[CONTENT] = hashes.pop("propositions")
+        return Plan(asked, len(every.propositions), hashes, measure, stride=2)
+
+    def rescored(self, stored: Item) -> PropositionItem:
+        return read_again(PropositionItem.of(stored), self.answer_format)
+
+    def graded(self, items: Sequence[PropositionItem]) -> list[Answer]:
+        return [Answer(item.image_hash or item.image, item.task, item.label, item.reading) for item in items]
+
+    def measure(
+        self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition | PropositionItem] = ()
+    ) -> Measurement:
+        """What the whole set lacks is skipped. What only the sample or the replies lack is void."""
+        members, labels = defaultdict(list), defaultdict(set)
+        for item in items:
+            for group in _groups_of(item):
+                members[group].append(item)
+        for proposition in whole_set or items:
+            for group in _groups_of(proposition):
+                labels[group].add(proposition.label)
+
+        estimates: dict[str, tuple[Estimate, list[PropositionItem]]] = {}
+        voids: dict[str, str] = {}
+        skips: dict[str, str] = {}
+        for group in self._groups:
+            if not labels[group]:
+                skips |= {group + key: "the set has no such proposition" for key in measures.SPECS}
+                continue
+            found = {key: measures.measure(key, members[group]) for key in measures.SPECS}
+            estimates |= {group + key: one for key, one in found.items()}
+            for key, (estimate, _) in found.items():
+                if not members[group]:
+                    voids[group + key] = "the sample has no such proposition"
+                elif not estimate.n:
+                    windowless = key in measures.ON_THE_WAY and not found["window"][0].n
+                    voids[group + key] = measures.NO_WINDOW if windowless else measures.EMPTY[key]
+            if "yes" not in labels[group]:
+                skips[f"{group}false_negative_rate"] = "the set has no such proposition that is true"
+
+        shown = {group: members[group] for group in self._groups if members[group]}
+        values = {key: estimate.value for key, (estimate, _) in estimates.items()}
+        tables, charts = [_table("Final answers", measures.FINAL, shown, values)], []
+        if values["window_share"]:
+            tables.append(_table("Before the commit", measures.ON_THE_WAY, shown, values))
+            charts = _stage_charts(shown)
+        return self._measurement(items, estimates, voids, skips, tables)._replace(charts=charts)
+
+
+def _in_sample_order(propositions: Sequence[Proposition], sample: Sample) -> list[Proposition]:
+    """Pair by pair, the tasks taking turns, so that a reduced sample keeps both labels and every task."""
+    by_task: dict[str, dict[str, list[Proposition]]] = {task: defaultdict(list) for task in TASKS}
+    for one in propositions:
+        by_task[one.task][one.pair or one.id].append(one)
+    queues = [[pairs[key] for key in sample.shuffled(pairs)] for pairs in by_task.values()]
+    return [one for pair in round_robin(queues) for one in pair]
+
+
+def _groups_of(one: Proposition | PropositionItem) -> list[str]:
+    kind = one.tier or one.attribute
+    return ["", f"{one.task}.", *([f"{one.task}.{kind}."] if kind else [])]
+
+
+def _label(group: str) -> str:
+    return group.rstrip(".").replace(".", ", ").replace("_", "-") or "all"
+
+
+def _table(
+    title: str, specs: Mapping[str, MetricSpec], groups: Iterable[str], values: Mapping[str, float | None]
+) -> Table:
+    in_order = sorted(groups, key=lambda group: ["", *TASKS].index(group.partition(".")[0]))
+    return Table(
+        title=title,
+        columns=[key.replace("_", " ") for key in specs],
+        rows={_label(group): [values[group + key] for key in specs] for group in in_order},
+        other_units={key.replace("_", " "): spec.unit for key, spec in specs.items() if spec.unit != "rate"},
+    )
+
+
+def _stage_charts(members: Mapping[str, Sequence[PropositionItem]]) -> list[Chart]:
+    curves = {group: curve for group, items in members.items() if (curve := measures.stage_wise(items))}
+    kinds = {
+        "task": [group for group in curves if group.count(".") < 2],
+        "tier": [group for group in curves if group.count(".") > 1 and group.startswith("existence.")],
+        "attribute": [group for group in curves if group.count(".") > 1 and group.startswith("attribute.")],
+    }
+    return [
+        Chart(
+            title=f"Stage-wise false positives, by {kind}",
+            x="share of the steps",
+            y="negatives tending to yes",
+            lines={_label(group).rpartition(", ")[2]: curves[group] for group in groups},
+        )
+        for kind, groups in kinds.items()
+        if groups
+    ]

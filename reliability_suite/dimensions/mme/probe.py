@@ -1,0 +1,227 @@
+"""MME: general ability over 14 subtasks, with the benchmark's own scoring. It is opt-in."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import compress
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import field_validator
+
+from reliability_suite import stats
+from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.round_robin import round_robin
+from reliability_suite.common.validation import suggestion
+from reliability_suite.data.files import composed
+from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.dimensions.mme.questions import GROUPS, SUBTASKS, Pair, read_subtask
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.probes.base import (
+    CONTENT,
+    Measurement,
+    Plan,
+    Probe,
+    ProbeSettings,
+    Question,
+    Sample,
+    fill,
+    holding,
+    most_certain,
+)
+from reliability_suite.probes.chance import Answer
+from reliability_suite.probes.items import Item, Table
+from reliability_suite.sampling import Trace
+from reliability_suite.scoring.answer_formats import FORMATS
+from reliability_suite.scoring.cached import parse_yes_no
+from reliability_suite.scoring.implied import YesNo
+from reliability_suite.scoring.reply import own_text
+
+_FULL_MARKS = 200  # of a subtask
+_POINTS = (0, 50, 200)  # accuracy plus accuracy+, for an image with no, one and two right answers
+_INSTRUCTION = "Please answer yes or no."
+
+
+class MmeSettings(ProbeSettings):
+    enabled: bool = False
+    subtasks: tuple[str, ...] = SUBTASKS
+    prompt: Annotated[str, holding("question")] = "{question}"
+    keep_instruction: bool = True  # the one that ends each of the release's questions
+
+    @field_validator("subtasks")
+    @classmethod
+    def _in_the_benchmarks_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not names:
+            raise ValueError("name at least one")
+        chosen: set[str] = set()
+        for name in map(str.lower, names):
+            if name not in (*GROUPS, *SUBTASKS):
+                raise ValueError(f"unknown subtask {name!r}; {suggestion(name, [*GROUPS, *SUBTASKS])}")
+            chosen.update(GROUPS.get(name, [name]))
+        return tuple(name for name in SUBTASKS if name in chosen)
+
+
+class MmeItem(Item):
+    subtask: str
+    label: YesNo
+    reading: YesNo | None
+    invalid: bool
+
+
+class _Marked(NamedTuple):
+    subtask: str
+    image: str | None  # its hash, as one photograph may serve several subtasks
+    right: int  # of its two answers
+
+
+def official_reading(reply: str) -> YesNo | None:
+    """The benchmark looks at four characters, so "Not sure" is a no and "**Yes**" is nothing."""
+    opening = own_text(reply).strip().lower()[:4]
+    return "yes" if "yes" in opening else "no" if "no" in opening else None
+
+
+class Mme(Probe):
+    name = "mme"
+    title = "MME"
+    task = "short_answer"
+    sizes = {"smoke": 56, "ci": 560}
+    answer_format = FORMATS["yes_no"]
+    note = (
+        "A subtask's score is its accuracy plus its accuracy+, the share of images with both answers right."
+    )
+
+    def __init__(self, settings: MmeSettings, data: DataSettings) -> None:
+        self.settings, self.decoding = settings, settings.decoding
+        self._data = data
+        totals = {name: group for name, group in GROUPS.items() if set(group) <= set(settings.subtasks)}
+        self._scores = totals | {subtask: (subtask,) for subtask in settings.subtasks}
+        self.specs = {
+            name: MetricSpec(f"Accuracy plus accuracy+, out of {_FULL_MARKS * len(group)}", unit="points")
+            for name, group in self._scores.items()
+        } | {
+            "invalid_rate": MetricSpec("Replies that do not open with a clear yes or no", Limit(max=0.02)),
+            "yes_rate": MetricSpec("Replies read as yes"),
+        }
+
+    @points_to_fetch
+    def plan(self, sample: Sample) -> Plan:
+        root = self._data.folder("mme")
+        subtasks = {subtask: read_subtask(root, subtask) for subtask in self.settings.subtasks}
+        queues = ([pairs[name] for name in sample.shuffled(pairs)] for pairs in subtasks.values())
+        available = list(round_robin(queues))
+        chosen = available[: sample.limit and max(1, sample.limit // 2)]
+
+        images = {pair.image: sample.image(pair.image) for pair in chosen}
+        places = [(pair, index) for pair in chosen for index in range(2)]
+        asked = [Question(images[pair.image], self._prompt(pair, index)) for pair, index in places]
+
+        def measure(traces: Sequence[Trace]) -> Measurement:
+            return self.measure(
+                [
+                    self._observe(*place, trace.text, request.prompt).traced(request.image, trace)
+                    for place, request, trace in zip(places, asked, traces, strict=False)
+                ]
+            )
+
+        hashes = {
+            subtask: hash_values(
+                [(name, one.question, one.label) for name, pair in pairs.items() for one in pair.questions]
+            )
+            for subtask, pairs in subtasks.items()
+        }
+        return Plan(asked, 2 * len(available), hashes | {CONTENT: hash_values(hashes)}, measure, stride=2)
+
+    def makes_sense(self, reply: str, prompt: str) -> bool:
+        """The official reading alone would take a model that only says "Not sure" for a working one."""
+        return official_reading(reply) is not None and parse_yes_no(reply) is not None
+
+    def _prompt(self, pair: Pair, index: int) -> str:
+        question = pair.questions[index].question
+        if not self.settings.keep_instruction:
+            question = question.removesuffix(_INSTRUCTION).rstrip()
+        return fill(self.settings.prompt, question=question)
+
+    def _observe(self, pair: Pair, index: int, reply: str, prompt: str) -> MmeItem:
+        label = pair.questions[index].label
+        return MmeItem(
+            id=f"{pair.subtask}/{composed(pair.image.stem)}/{index + 1}",
+            image=pair.image.name,
+            prompt=prompt,
+            reply=reply,
+            subtask=pair.subtask,
+            label=label,
+            **self._read(reply, label),
+        )
+
+    def _read(self, reply: str, label: YesNo) -> dict[str, Any]:
+        reading, invalid = official_reading(reply), not self.makes_sense(reply, "")
+        doubt = ", though it gives no clear answer" if reading and invalid else ""
+        fault = f"read as {reading or 'neither yes nor no'}{doubt}; the label is {label}"
+        return {
+            "reading": reading,
+            "invalid": invalid,
+            "fault": fault if invalid or reading != label else None,
+        }
+
+    def rescored(self, stored: Item) -> MmeItem:
+        item = MmeItem.of(stored)
+        return item.model_copy(update=self._read(item.reply, item.label))
+
+    def graded(self, items: Sequence[MmeItem]) -> list[Answer]:
+        return [Answer(item.image_hash, item.subtask, item.label, item.reading) for item in items]
+
+    def measure(self, items: Sequence[MmeItem]) -> Measurement:
+        """An image's two items are neighbours."""
+        marked = [
+            _Marked(first.subtask, first.image_hash, sum(one.reading == one.label for one in (first, second)))
+            for first, second in zip(items[::2], items[1::2], strict=True)
+        ]
+        images = [item.image_hash for item in items]
+        invalid, said_yes = [item.invalid for item in items], [item.reading == "yes" for item in items]
+        wrong = most_certain(item for item in items if item.reading != item.label)
+        estimates = {
+            "invalid_rate": (stats.ratio(invalid, 1, images), most_certain(compress(items, invalid))),
+            "yes_rate": (stats.ratio(said_yes, 1, images), wrong),
+        }
+
+        sampled = {item.subtask for item in items}
+        answered = {item.subtask for item in items if not item.invalid}
+        voids = {} if answered else {"yes_rate": "no reply could be read"}
+        for name, group in self._scores.items():
+            if not sampled.issuperset(group):
+                voids[name] = "the sample leaves out a subtask; raise the limit"
+                continue
+            score = _score([one for one in marked if one.subtask in group])
+            estimates[name] = score, [item for item in wrong if item.subtask in group]
+            if answered.isdisjoint(group):
+                voids[name] = "no reply could be read"
+        return self._measurement(items, estimates, voids, tables=[_table(marked)])
+
+
+def _score(marked: Sequence[_Marked]) -> stats.Estimate:
+    """The sum of the subtasks' scores. Its interval is that of a share of the marks, weighted by subtask."""
+    sizes = Counter(one.subtask for one in marked)
+    # In fractions, so that a value exactly on its limit is not pushed over by rounding.
+    value = float(sum(Fraction(_POINTS[one.right], sizes[one.subtask]) for one in marked))
+    weights = np.array([1 / sizes[one.subtask] for one in marked])
+    weights *= 2 * weights.sum() / (weights @ weights)  # they add up to the effective number of questions
+    shares = np.array([_POINTS[one.right] / _FULL_MARKS for one in marked])
+    _, low, high, _ = stats.ratio(shares * weights, weights, [one.image for one in marked])
+    assert low is not None and high is not None
+    most = _FULL_MARKS * len(sizes)
+    estimate = stats.Estimate(value, min(most * low, value), max(most * high, value), 2 * len(marked))
+    points = [_POINTS[one.right] / sizes[one.subtask] for one in marked]
+    lost = (_POINTS[2] - _POINTS[1]) * len(sizes) / len(marked)  # with one answer about a typical image
+    return stats.summed(estimate, [one.image for one in marked], [points], lambda sums: sums[..., 0], lost)
+
+
+def _table(marked: Sequence[_Marked]) -> Table:
+    rows: dict[str, list[float | None]] = {}
+    for subtask in dict.fromkeys(one.subtask for one in marked):
+        right = np.array([one.right for one in marked if one.subtask == subtask])
+        accuracy, both = float(50 * right.mean()), float(100 * (right == 2).mean())
+        rows[subtask] = [len(right), accuracy, both, accuracy + both]
+    columns = ["Images", "Accuracy (%)", "Accuracy+ (%)", "Score"]
+    return Table(
+        title="Subtasks", columns=columns, rows=rows, unit="points", other_units={"Images": "amount"}
+    )

@@ -1,0 +1,143 @@
+"""A user's own probe: questions from a file, and a way to tell a right reply."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, StringConstraints, ValidationInfo
+
+from reliability_suite import stats
+from reliability_suite.common.hashing import hash_file, hash_values
+from reliability_suite.common.user_code import load_file, wrap_errors
+from reliability_suite.common.validation import ConfigPath, beside_config, suggestion
+from reliability_suite.dimensions.own.matching import CHECKS, Check, says_yes_or_no
+from reliability_suite.dimensions.own.questions import OwnQuestion, read_own_questions
+from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.probes.base import (
+    CONTENT,
+    Measurement,
+    Plan,
+    Probe,
+    ProbeSettings,
+    Question,
+    Sample,
+    most_certain,
+)
+from reliability_suite.probes.items import Item
+from reliability_suite.sampling import Trace
+from reliability_suite.scoring.reply import own_turn
+
+OwnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+def _known_or_a_function(check: str, info: ValidationInfo) -> str:
+    if check in CHECKS:
+        return check
+    if not (parts := re.fullmatch(r"(.+\.py):(\w+)", check)):
+        raise ValueError(f"{check!r} is neither a check nor file.py:function; {suggestion(check, CHECKS)}")
+    return f"{beside_config(Path(parts[1]), info)}:{parts[2]}"
+
+
+class OwnSettings(ProbeSettings):
+    questions: ConfigPath
+    check: Annotated[str, AfterValidator(_known_or_a_function)] = "exact"
+
+
+class OwnItem(Item):
+    answers: list[str]
+    right: bool | None  # None for an unreadable reply
+
+
+class OwnProbe(Probe):
+    task = "short_answer"
+    sizes = {"smoke": 120, "ci": 600}
+    specs = {
+        "accuracy": MetricSpec("Questions answered right"),
+        "invalid_rate": MetricSpec("Replies that cannot be read", Limit(max=0.02)),
+    }
+
+    def __init__(self, name: str, settings: OwnSettings) -> None:
+        self.name, self.title = f"own.{name}", f"Your probe {name}"
+        self.settings, self.decoding = settings, settings.decoding
+        # A user's function waits for `plan`, so that reading a results file never runs code that it names.
+        self._check = CHECKS.get(settings.check)
+
+    def plan(self, sample: Sample) -> Plan:
+        path = self.settings.questions
+        self._check = self._check or _users_check(self.settings.check)
+        by_image = defaultdict(list)
+        for place, question in read_own_questions(path).items():
+            if self.settings.check == "yes_no" and question.answer[0].lower() not in ("yes", "no"):
+                raise DataError(f"{place}: the check is yes_no, but the answer is {question.answer[0]!r}")
+            by_image[question.image].append(question)
+        every = [question for image in sample.shuffled(by_image) for question in by_image[image]]
+        chosen = every[: sample.limit]
+        asked = [Question(sample.image(path.parent / one.image), one.prompt) for one in chosen]
+
+        def measure(traces: Sequence[Trace]) -> Measurement:
+            rows = zip(chosen, asked, traces, strict=False)
+            return self.measure(
+                [self._observe(one, trace.text).traced(request.image, trace) for one, request, trace in rows]
+            )
+
+        content = hash_values(sorted((one.image, one.prompt, one.answer) for one in every))
+        return Plan(asked, len(every), {path.name: hash_file(path), CONTENT: content}, measure)
+
+    def makes_sense(self, reply: str, prompt: str) -> bool:
+        return bool(own_turn(reply))
+
+    def rescored(self, stored: Item) -> OwnItem:
+        item = OwnItem.of(stored)
+        if not self._check:
+            return item
+        return item.model_copy(update=self._judged(item.reply, item.answers, item.prompt))
+
+    def measure(self, items: Sequence[OwnItem]) -> Measurement:
+        images = [item.image_hash for item in items]
+        wrong, invalid = [one for one in items if not one.right], [one for one in items if one.right is None]
+        estimates = {
+            "accuracy": (stats.ratio([bool(one.right) for one in items], 1, images), most_certain(wrong)),
+            "invalid_rate": (stats.ratio([one.right is None for one in items], 1, images), invalid),
+        }
+        return self._measurement(items, estimates)
+
+    def _observe(self, question: OwnQuestion, reply: str) -> OwnItem:
+        return OwnItem.model_validate(
+            self._judged(reply, question.answer, question.prompt)
+            | question.model_dump(include={"image", "prompt"})
+            | {"id": hash_values(question.image, question.prompt)[:12], "reply": reply}
+            | {"answers": question.answer}
+        )
+
+    def _judged(self, reply: str, answers: Sequence[str], prompt: str | None) -> dict[str, object]:
+        assert self._check
+        said = own_turn(reply)
+        check = partial(says_yes_or_no, question=prompt) if self._check is says_yes_or_no else self._check
+        found = [check(said, answer) for answer in answers] if said else [None]
+        right = any(found) or (False if False in found else None)
+        fault = f"{'unreadable' if right is None else 'wrong'}; the answer is {' or '.join(answers)}"
+        return {"right": right, "fault": None if right else fault}
+
+
+def _users_check(source: str) -> Check:
+    file, _, name = source.rpartition(":")
+    if not Path(file).is_file():
+        raise SettingsError(f"the check's file {file} is missing")
+    with wrap_errors(f"reading {file}", SettingsError):
+        function: Callable[[str, str], object] | None = getattr(load_file(file), name, None)
+    if not callable(function):
+        raise SettingsError(f"{file} has no function {name}")
+
+    def check(reply: str, answer: str) -> bool | None:
+        with wrap_errors(f"{name}({reply!r:.80}, {answer!r:.80})", SettingsError):
+            right = function(reply, answer)
+        if not (right is None or isinstance(right, bool | np.bool_)):
+            raise SettingsError(f"{name} in {file} must return True, False or None, not {right!r:.60}")
+        return None if right is None else bool(right)
+
+    return check

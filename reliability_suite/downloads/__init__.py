@@ -1,0 +1,1 @@
+"""Getting published files: resumable downloads, archives and single images."""

@@ -1,0 +1,216 @@
+"""HTTP: whole files that resume, and ranges of bytes."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import TypeVar
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+from urllib3.exceptions import HTTPError
+
+from reliability_suite.downloads.failures import DamagedError, FetchError, UnreachableError
+from reliability_suite.downloads.placing import unfinished
+from reliability_suite.downloads.progress import amount, bar
+from reliability_suite.errors import SettingsError
+
+HUB = "https://huggingface.co"
+CONNECTIONS = 8
+
+_TIMEOUTS = (10, 60)  # seconds to connect, and of silence
+_RETRY = Retry(total=2, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
+_FRUITLESS_ATTEMPTS = 3
+_CHUNK = 1 << 16
+_LEAST_LIMIT = 10**9
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<")  # no dataset's file starts so
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    size: int  # about, in bytes
+    sha256: str | None = None
+    by_hand: str | None = None  # the name to save it under, where the address is a page for people
+
+    @property
+    def name(self) -> str:
+        return self.by_hand or self.url.rpartition("/")[2]
+
+    @property
+    def limit(self) -> int:
+        return max(2 * self.size, _LEAST_LIMIT)
+
+
+class _CutOffError(FetchError):
+    def __init__(self, url: str, reached: int) -> None:
+        super().__init__(f"{url} broke off after {reached:,} bytes; fetch again to go on")
+        self.reached = reached
+
+
+class Client:
+    def __init__(self, mirror: str | None = None) -> None:
+        if mirror is not None and not re.match(r"https?://[^/]", mirror):
+            raise SettingsError("--mirror must start with http:// or https://")
+        self._mirror = mirror
+        self._session = requests.Session()
+        self._session.headers["Accept-Encoding"] = "identity"  # or ranges would count other bytes
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=_RETRY, pool_maxsize=CONNECTIONS))
+
+    def shown(self, url: str) -> str:
+        """The address that is really asked, without a mirror's password."""
+        return re.sub(r"//[^/]*@", "//", self._routed(url), count=1)
+
+    def download(self, address: Address, target: Path, check: Callable[[Path], object] | None = None) -> None:
+        """What an earlier attempt left is used, if the file on the server is still the same."""
+        part = unfinished(target)
+        stamp = part.with_suffix(".version")
+        try:
+            _persistently(lambda: self._continue(address, part, stamp))
+            self._verify(address, part, check)
+        except DamagedError:
+            part.unlink(missing_ok=True)
+            stamp.unlink(missing_ok=True)
+            raise
+        part.replace(target)
+        stamp.unlink()
+
+    def read(self, address: Address) -> bytes:
+        """A small file."""
+
+        def attempt() -> bytes:
+            with self._get(address.url, {}) as response:
+                return b"".join(self._chunks(address, response, 0))
+
+        return _persistently(attempt)
+
+    def length_if_ranged(self, address: Address) -> int | None:
+        """The file's length, or None if the server sends only the whole."""
+        with self._get(address.url, {"Range": "bytes=0-0"}) as response:
+            match = re.fullmatch(r"bytes 0-0/(\d+)", response.headers.get("Content-Range", ""))
+        return int(match[1]) if match else None
+
+    def read_range(self, address: Address, start: int, end: int) -> bytes:
+        def attempt() -> bytes:
+            with self._get(address.url, {"Range": f"bytes={start}-{end - 1}"}) as response:
+                if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-{end - 1}/"):
+                    raise FetchError(f"{self.shown(address.url)} did not send the range that was asked for")
+                return b"".join(self._chunks(address, response, start))
+
+        return _persistently(attempt)
+
+    def _routed(self, url: str) -> str:
+        if self._mirror:
+            return f"{self._mirror.rstrip('/')}/{url.partition('://')[2]}"
+        return url.replace(HUB, os.environ.get("HF_ENDPOINT", HUB).rstrip("/"), 1)
+
+    @contextmanager
+    def _get(self, url: str, headers: Mapping[str, str]) -> Iterator[requests.Response]:
+        try:
+            response = self._session.get(self._routed(url), headers=headers, stream=True, timeout=_TIMEOUTS)
+        except requests.RequestException as error:
+            raise UnreachableError(f"{self.shown(url)} cannot be reached: {_root_cause(error)}") from None
+        with response:
+            if not response.ok and not (headers and _past_the_end(response)):
+                raise FetchError(f"{self.shown(url)} answered {response.status_code} {response.reason}")
+            yield response
+
+    def _continue(self, address: Address, part: Path, stamp: Path) -> None:
+        have = part.stat().st_size if part.exists() and stamp.exists() else 0
+        version = stamp.read_text() if have else ""
+        headers = {"Range": f"bytes={have}-"} if have and (version or address.sha256) else {}
+        with self._get(address.url, headers) as response:
+            if response.status_code == HTTPStatus.OK:
+                have = 0
+            elif not _continues(response, have, version):
+                if not headers:
+                    raise FetchError(f"{self.shown(address.url)} answered {response.status_code}, unasked")
+                part.unlink()
+                self._continue(address, part, stamp)
+                return
+            length = response.headers.get("Content-Length", "")
+            rest = int(length) if length.isdecimal() else 0
+            self._within_limit(address, have + rest)
+            if rest > (free := shutil.disk_usage(part.parent).free):
+                raise FetchError(f"{address.name} needs {amount(rest)}, and {part.parent} has {amount(free)}")
+            with (
+                part.open("ab" if have else "wb") as file,
+                bar(address.name, have + rest, done=have) as shown,
+            ):
+                stamp.write_text(_version(response))
+                for chunk in self._chunks(address, response, have):
+                    shown.update(file.write(chunk))
+
+    def _chunks(self, address: Address, response: requests.Response, position: int) -> Iterator[bytes]:
+        try:
+            while chunk := response.raw.read1(_CHUNK, decode_content=False):
+                if position == 0 and _MARKUP.match(chunk):
+                    raise DamagedError(
+                        f"{self.shown(address.url)} sent a web page in place of the file, as a proxy or a "
+                        "login does"
+                    )
+                self._within_limit(address, position := position + len(chunk))
+                yield chunk
+        except HTTPError:
+            raise _CutOffError(self.shown(address.url), position) from None
+
+    def _within_limit(self, address: Address, size: int) -> None:
+        if size > address.limit:
+            raise DamagedError(
+                f"{self.shown(address.url)} is over {amount(address.limit)}, and should be about "
+                f"{amount(address.size)}"
+            )
+
+    def _verify(self, address: Address, part: Path, check: Callable[[Path], object] | None) -> None:
+        if address.sha256:
+            with part.open("rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+            if found != address.sha256:
+                raise DamagedError(
+                    f"{self.shown(address.url)} has the wrong checksum: SHA-256 {found}, not {address.sha256}"
+                )
+        try:
+            if check:
+                check(part)
+        except ValueError as error:
+            raise DamagedError(f"{self.shown(address.url)} sent a damaged file: {error}") from None
+
+
+def _persistently(attempt: Callable[[], Result]) -> Result:
+    """Try again after a cut, for as long as that gets further."""
+    furthest = fruitless = 0
+    while True:
+        try:
+            return attempt()
+        except _CutOffError as cut:
+            fruitless = 0 if cut.reached > furthest else fruitless + 1
+            furthest = max(furthest, cut.reached)
+            if fruitless == _FRUITLESS_ATTEMPTS:
+                raise
+
+
+def _version(response: requests.Response) -> str:
+    return response.headers.get("ETag") or response.headers.get("Last-Modified", "")
+
+
+def _past_the_end(response: requests.Response) -> bool:
+    return response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+
+
+def _continues(response: requests.Response, have: int, version: str) -> bool:
+    """The versions are compared here, since not every server honours If-Range."""
+    sent = response.headers.get("Content-Range", "")
+    return sent.startswith(f"bytes {have}-") and _version(response) == version
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    cause = error.__cause__ or error.__context__
+    return _root_cause(cause) if cause else error

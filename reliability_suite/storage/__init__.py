@@ -1,0 +1,1 @@
+"""The store on disk: append-only logs, and listing and pruning them."""
