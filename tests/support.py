@@ -22,7 +22,18 @@ DEMO_DATA = demo.CONFIG.parent / "data"
 SCENES = sorted((DEMO_DATA / "coco" / "val2014").glob("*.jpg"))
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two CUDA devices")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Hide the GPUs from a test that does not ask for one, from its fixtures, and from its processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not any(mark in (needs_gpu.mark, needs_two_gpus.mark) for mark in item.iter_markers("skipif")):
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        return (yield)
 
 
 def write_rows(path, rows):

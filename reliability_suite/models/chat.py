@@ -1,10 +1,10 @@
 """A checkpoint's tokenizer and chat template, used so that a user's text always stays text."""
 
-import re
 from typing import Any
 
 from jinja2 import TemplateError
 
+from reliability_suite.common.prompts import fill
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.folder import read_json
@@ -21,12 +21,12 @@ def conversation(prompt: str, system_prompt: str | None) -> list[dict[str, Any]]
     return [{"role": "system", "content": [{"type": "text", "text": system_prompt}]}, user]
 
 
-def filled(template: str, **slots: str) -> str:
-    """A template from the settings with its slots filled. Other braces are text."""
+def fill_template(template: str, **slots: str) -> str:
+    """Fill a template from the settings, which must hold each slot once."""
     for name in slots:
         if template.count(f"{{{name}}}") != 1:
             raise SettingsError(f"model.template must hold {{{name}}} once")
-    return re.sub(rf"\{{({'|'.join(slots)})\}}", lambda match: slots[match[1]], template)
+    return fill(template, **slots)
 
 
 def processor_template(checkpoint: Checkpoint) -> str | None:

@@ -1,6 +1,9 @@
 """Which device and precision a model runs in."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
@@ -51,3 +54,23 @@ def where_it_lies(module: torch.nn.Module, options: ModelOptions) -> ModelOption
         if getattr(options, name) not in (None, value, value.partition(":")[0]):
             raise SettingsError(f"{name} is {getattr(options, name)!r}, but the live model's is {value!r}")
     return options.model_copy(update=found)
+
+
+@contextmanager
+def strict_float32() -> Iterator[None]:
+    """Keep float32 convolutions and matrix products from running in TF32, whatever the process has set."""
+    backends: Any = torch.backends
+    with ExitStack() as restore:
+        if hasattr(backends, "fp32_precision"):  # once it is used, reading the older flags raises
+            cudnn, mkldnn = backends.cudnn, backends.mkldnn
+            # Parents come first, so a setting that is only inherited is never written, and stays inherited.
+            for scope in (backends, cudnn, cudnn.conv, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul):
+                if scope.fp32_precision != "ieee":
+                    restore.callback(setattr, scope, "fp32_precision", scope.fp32_precision)
+                    scope.fp32_precision = "ieee"
+        else:  # torch before 2.9
+            restore.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            backends.cudnn.allow_tf32 = False
+            torch.set_float32_matmul_precision("highest")
+        yield

@@ -218,7 +218,9 @@ def test_a_row_that_ends_early_has_a_shorter_trace(llava):
 
 def test_sampling_does_not_depend_on_the_batch(llava):
     hot = Decoding(length=6, temperature=1.5)
-    together, alone = (load_model(llava, batch_size=size).generate(REQUESTS, hot) for size in (4, 1))
+    together, alone = (
+        load_model(llava, device="cpu", batch_size=size).generate(REQUESTS, hot) for size in (4, 1)
+    )
     assert [trace.token_ids for trace in together] == [trace.token_ids for trace in alone]
     assert together[0].token_ids != load_model(llava).generate(REQUESTS, SHORT)[0].token_ids
 

@@ -5,7 +5,7 @@ from reliability_suite import Decoding, load_model
 from reliability_suite.common import demo
 from reliability_suite.errors import ModelError
 from reliability_suite.models import spreading
-from tests.support import SCENES
+from tests.support import SCENES, needs_two_gpus
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def plan(network, monkeypatch, rooms, device="cuda"):
     free = [(room * layer + (rest if gpu == 0 else 0)) / 0.8 for gpu, room in enumerate(rooms)]
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(rooms))
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (free[gpu], None))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (free[getattr(gpu, "index", gpu) or 0], None))
     return spreading.layer_devices(network, network.model, device, torch.float32)
 
 
@@ -49,7 +49,7 @@ def test_a_layers_inputs_follow_its_weights():
     assert [keys.device.type for keys, _ in kept] == ["cpu", "cpu", "meta", "meta"]
 
 
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")
+@needs_two_gpus
 def test_two_gpus_give_the_traces_of_one(network, monkeypatch):
     def tokens(model):
         return model.generate([(SCENES[0], "Describe the image.")], Decoding(length=24))[0].token_ids

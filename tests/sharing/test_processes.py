@@ -15,17 +15,20 @@ import torch
 from reliability_suite.common import demo
 from tests.gating.conftest import Outcome
 from tests.gating.test_adapters import suites_with
-from tests.support import REPOSITORY, always_reply
+from tests.support import REPOSITORY, always_reply, needs_gpu, needs_two_gpus
 
 pytestmark = pytest.mark.slow
 
 WATCHED = "tests.sharing.watched"
 
-needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two CUDA devices")
-
 
 def python(*arguments, decoders=2, kill=False):
-    environment = {"DECODERS": str(decoders), "KILL": "1" * kill, "PYTHONPATH": str(REPOSITORY)}
+    environment = {
+        "DECODERS": str(decoders),
+        "KILL": "1" if kill else "",
+        "PYTHONPATH": os.pathsep.join([str(REPOSITORY), *filter(None, [os.environ.get("PYTHONPATH")])]),
+        "CUDA_STANDIN": "1" if "standin" in sys.modules and torch.cuda.is_available() else "",
+    }
     done = subprocess.run(
         [sys.executable, "-m", *map(str, arguments)],
         env=os.environ | environment,
@@ -149,7 +152,7 @@ def test_two_gpus_give_one_processs_result(alone, run_suites, start):
     assert (findings(gated), gated["counts"]["generated"]) == (findings(expected), 0)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@needs_gpu
 def test_two_workers_never_decode_on_one_gpu(project):
     assert xdist("--device=cuda:0", decoders=1).code == 0
     assert (decoders(), json.loads(Path("out/results.json").read_text())["model"]["device"]) == (1, "cuda:0")

@@ -4,10 +4,14 @@ import os
 import signal
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from reliability_suite.cli import main
 from reliability_suite.runs.trace_store import Ledger, trace_key
+
+if os.environ.get("CUDA_STANDIN"):  # the tests run on imitated GPUs, so this process must too
+    import_module("standin")
 
 _add, _batches = Ledger.add, []
 

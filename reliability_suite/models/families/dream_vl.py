@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.base import IMAGE
-from reliability_suite.models.chat import ChatTokenizer, conversation, filled
+from reliability_suite.models.chat import ChatTokenizer, conversation, fill_template
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
@@ -102,7 +102,7 @@ class DreamVL(MaskedModel):
             text = tokenizer.chat(conversation(tokenizer.escape(prompt), system and tokenizer.escape(system)))
         else:
             slot = self.token_text(self.config.image_token_id)
-            text = filled(self.options.template, image=slot, prompt=tokenizer.escape(prompt))
+            text = fill_template(self.options.template, image=slot, prompt=tokenizer.escape(prompt))
         return [IMAGE if token in self.image_ids else token for token in tokenizer.encode(text)]
 
     def count_image_tokens(self, width: int, height: int) -> int:

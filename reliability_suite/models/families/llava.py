@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.base import IMAGE
-from reliability_suite.models.chat import ChatTokenizer, filled
+from reliability_suite.models.chat import ChatTokenizer, fill_template
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
@@ -90,7 +90,7 @@ class Llava(MaskedModel):
                 [{"role": "system", "content": system}, {"role": "user", "content": f"{_SLOT}\n{prompt}"}]
             )
         else:
-            text = filled(options.template, image=_SLOT, prompt=prompt)
+            text = fill_template(options.template, image=_SLOT, prompt=prompt)
         ids, *rest = map(tokenizer.encode, text.split(_SLOT))
         # If the first part starts with BOS, the authors take all to, and lose the newline after the image.
         lost = int(options.template is None and ids[:1] == [tokenizer.bos_id])

@@ -8,7 +8,7 @@ from PIL import Image
 
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import IMAGE
-from reliability_suite.models.chat import ChatTokenizer, filled
+from reliability_suite.models.chat import ChatTokenizer, fill_template
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.filling import fill
 from reliability_suite.models.checkpoints.folder import Folder
@@ -109,7 +109,7 @@ class Mmada(MaskedModel):
     def prompt_ids(self, prompt: str) -> list[int]:
         name = self._template
         prompt = self.tokenizer.escape(prompt.strip() if name == "chat" else prompt)
-        text = filled(_TEMPLATES.get(name, name), prompt=prompt)
+        text = fill_template(_TEMPLATES.get(name, name), prompt=prompt)
         return [_UNDERSTAND, _IMAGE_START, IMAGE, _IMAGE_END, *self.tokenizer.encode(text)]
 
     def count_image_tokens(self, width: int, height: int) -> int:

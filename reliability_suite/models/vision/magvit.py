@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reliability_suite.errors import ModelError
+from reliability_suite.models.devices import strict_float32
 from reliability_suite.models.vision.pixels import check_aspect_ratio, signed_pixels
 
 BITS = 13
@@ -95,7 +96,7 @@ class MagvitEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """The codes of one image [3, R, R], row by row."""
         # Only signs survive, so TF32's rounding would change codes.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with strict_float32():
             cells = self.encoder(pixels[None])[0].flatten(1).T
         if not cells.isfinite().all():
             raise ModelError("the image tokenizer's output is NaN or infinite; its weights are damaged")

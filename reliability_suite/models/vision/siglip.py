@@ -5,6 +5,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reliability_suite.models.devices import strict_float32
+
 VIEW_SIDE = 384
 PATCH_SIDE = 14
 PATCHES_PER_SIDE = VIEW_SIDE // PATCH_SIDE
@@ -72,4 +74,5 @@ class SiglipTower(nn.Module):
 
     def forward(self, views: Tensor) -> Tensor:
         """Features [V, 729, width] for views [V, 3, 384, 384]."""
-        return self.encoder["layers"](self.embeddings(views))
+        with strict_float32():  # cuDNN's default is TF32
+            return self.encoder["layers"](self.embeddings(views))
