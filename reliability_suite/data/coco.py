@@ -13,8 +13,7 @@ from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.records import Words, check_row, read_json, respelt
-from reliability_suite.data.scene_graphs import Box, Phrase
+from reliability_suite.data.records import Phrase, Words, check_row, read_json, respelt
 from reliability_suite.errors import DataError
 
 _LISTS = frozenset({"images", "annotations", "categories"})
@@ -28,6 +27,33 @@ class CocoImage:
     path: Path
     categories: frozenset[str]  # crowds included
     captions: tuple[str, ...]
+
+
+class Box(NamedTuple):
+    """In pixels, from the top left corner."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    def overlap(self, other: "Box") -> float:
+        """The area that the two share."""
+        across = min(self.right, other.right) - max(self.x, other.x)
+        down = min(self.bottom, other.bottom) - max(self.y, other.y)
+        return max(across, 0) * max(down, 0)
 
 
 class Instance(NamedTuple):

@@ -7,7 +7,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    StringConstraints,
+    ValidationError,
+)
 
 from reliability_suite.common.validation import explain
 from reliability_suite.data.files import GIB, check_file, reading
@@ -18,6 +25,7 @@ MAX_TEXT_BYTES = 2 * GIB
 Row = TypeVar("Row", bound=BaseModel)
 ObjectHook = Callable[[dict[str, Any]], Any]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Phrase = Annotated[str, AfterValidator(lambda text: " ".join(text.lower().split()))]
 # A table with one empty cell exports its whole numbers as 12.0.
 Id = Annotated[
     Words, BeforeValidator(lambda cell: f"{cell}".removesuffix(".0") if type(cell) in (int, float) else cell)

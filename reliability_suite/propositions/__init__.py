@@ -2,8 +2,14 @@
 
 from reliability_suite.propositions.files import write_propositions
 from reliability_suite.propositions.loading import PropositionSet, load_propositions
-from reliability_suite.propositions.proposition import TASKS, TIERS, Proposition, Task, Tier
-from reliability_suite.propositions.settings import PropositionSettings
+from reliability_suite.propositions.proposition import (
+    TASKS,
+    TIERS,
+    Proposition,
+    PropositionSettings,
+    Task,
+    Tier,
+)
 
 __all__ = [
     "TASKS",

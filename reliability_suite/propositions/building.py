@@ -7,24 +7,23 @@ from pathlib import Path
 
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.scene_graphs import SceneGraph
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError, MissingDataError, SettingsError
-from reliability_suite.propositions.attributes import attribute_pairs
-from reliability_suite.propositions.counting import counting_pairs
-from reliability_suite.propositions.drawing import shuffled
-from reliability_suite.propositions.existence import existence_pairs
-from reliability_suite.propositions.gqa import graph_file, read_gqa
-from reliability_suite.propositions.pairs import Pair
-from reliability_suite.propositions.photographs import Photographs
-from reliability_suite.propositions.proposition import Proposition, Task
-from reliability_suite.propositions.relations import relation_pairs
-from reliability_suite.propositions.settings import PropositionSettings
-from reliability_suite.propositions.visual_genome import genome_files, read_visual_genome
+from reliability_suite.propositions.coco_pairs import AnnotatedImages, counting_pairs, existence_pairs
+from reliability_suite.propositions.graph_pairs import attribute_pairs, relation_pairs
+from reliability_suite.propositions.pairs import Pair, shuffled
+from reliability_suite.propositions.proposition import Proposition, PropositionSettings, Task
+from reliability_suite.propositions.scene_graphs import (
+    SceneGraph,
+    genome_files,
+    gqa_file,
+    read_gqa,
+    read_visual_genome,
+)
 
 
 class Builder:
-    """Reads only the annotations that its tasks need, and lists them in `files`."""
+    """Builds the set. It reads only the annotations that its tasks need, and lists them in `files`."""
 
     def __init__(
         self,
@@ -62,9 +61,9 @@ class Builder:
     def _pairs(self, task: Task) -> Iterator[Pair]:
         settings, seed = self._settings, self._seed
         if task == "existence":
-            return existence_pairs(self._photographs, seed)
+            return existence_pairs(self._images, seed)
         if task == "counting":
-            return counting_pairs(self._photographs, settings.largest_count, seed)
+            return counting_pairs(self._images, settings.largest_count, seed)
         if task == "attribute":
             return attribute_pairs(self._graphs, settings.attributes, settings.smallest_object, seed)
         return relation_pairs(self._graphs, settings.smallest_object, seed)
@@ -73,10 +72,10 @@ class Builder:
         return "coco" if task in ("existence", "counting") else self._settings.scene_graphs
 
     @cached_property
-    def _photographs(self) -> Photographs:
+    def _images(self) -> AnnotatedImages:
         coco = self._read_coco(self._data.coco_folder())
         self.files += [coco.instances_file, coco.captions_file]
-        return Photographs(coco, self._settings.smallest_object, partial(self._usable, "coco"))
+        return AnnotatedImages(coco, self._settings.smallest_object, partial(self._usable, "coco"))
 
     @cached_property
     def _graphs(self) -> list[SceneGraph]:
@@ -87,13 +86,13 @@ class Builder:
     def _read_graphs(self) -> list[SceneGraph]:
         source, tasks = self._settings.scene_graphs, self._settings.tasks
         if source == "coco":
-            return [photograph.graph() for photograph in self._photographs.shuffled(self._seed)]
+            return [image.graph() for image in self._images.shuffled(self._seed)]
         folder = self._data.folder(source)
         if source == "gqa":
-            self.files.append(path := graph_file(folder))
+            self.files.append(path := gqa_file(folder))
             return read_gqa(path)
         files = genome_files(folder, relationships="relation" in tasks, attributes="attribute" in tasks)
-        self.files += filter(None, files)
+        self.files += files.values()
         return read_visual_genome(files)
 
     def _propositions(self, task: Task, name: str, pair: Pair) -> Iterator[Proposition]:

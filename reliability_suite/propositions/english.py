@@ -1,25 +1,10 @@
 """The wording of questions, and the little grammar that it needs."""
 
-from reliability_suite.scoring.words import word_set
+from reliability_suite.scoring.words import IRREGULAR_PLURALS, word_set
 
 NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
-_PLURALS = {
-    "calf": "calves",
-    "child": "children",
-    "foot": "feet",
-    "goose": "geese",
-    "knife": "knives",
-    "leaf": "leaves",
-    "man": "men",
-    "mouse": "mice",
-    "person": "people",
-    "sheep": "sheep",
-    "shelf": "shelves",
-    "tooth": "teeth",
-    "woman": "women",
-}
-_SINGULARS = {many: one for one, many in _PLURALS.items() if many != one}
+_SINGULARS = {plural: noun for noun, plural in IRREGULAR_PLURALS.items() if plural != noun}
 _COLLECTIVE = word_set("bunch cattle crowd family flock group herd pair")
 # COCO's names that would ask about something else: its "tv" covers monitors, and its "mouse" is no animal.
 _SPOKEN = {"tv": "TV or monitor", "mouse": "computer mouse", "remote": "remote control"}
@@ -40,7 +25,7 @@ def existence_question(category: str) -> str:
 def count_question(category: str, number: str) -> str:
     if number == "one":
         return f"Is there exactly one {spoken(category)} in the image?"
-    nouns = " or ".join(map(plural, spoken(category).split(" or ")))
+    nouns = " or ".join(map(_plural, spoken(category).split(" or ")))
     return f"Are there exactly {number} {nouns} in the image?"
 
 
@@ -56,10 +41,10 @@ def spoken(category: str) -> str:
     return _SPOKEN.get(category, category)
 
 
-def plural(name: str) -> str:
+def _plural(name: str) -> str:
     *before, noun = name.split()
-    if noun in _PLURALS:
-        noun = _PLURALS[noun]
+    if noun in IRREGULAR_PLURALS:
+        noun = IRREGULAR_PLURALS[noun]
     elif noun.endswith(("s", "x", "ch", "sh")):
         noun += "es"
     elif noun.endswith("y") and noun[-2:-1] not in "aeiou":
@@ -75,5 +60,5 @@ def names_several(noun: str) -> bool:
 
 
 def stem(noun: str) -> str:
-    """The same for a noun and its plural. It need not be a word."""
+    """A stem that a noun shares with its plural. It need not be a word."""
     return _SINGULARS.get(noun, noun).rstrip("es").removesuffix("i").removesuffix("y")

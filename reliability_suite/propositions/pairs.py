@@ -1,13 +1,16 @@
-"""A true question and its minimal edit, chosen so that their words do not say which is which."""
+"""Pairing a true question with its minimal edit, so that their words do not say which is which."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from reliability_suite.common.hashing import hash_bytes
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.propositions.proposition import Tier
+
+Key = TypeVar("Key", str, int)
 
 
 class Claim(NamedTuple):
@@ -73,3 +76,9 @@ def _matched(
             for swap in fact.swaps:
                 waiting[key(fact), fact.value, swap].append(fact)
     rest.extend(unmatched)
+
+
+def shuffled(keys: Iterable[Key], *salt: str | int) -> list[Key]:
+    """Order keys by a seeded hash, which neither a file's order nor Python's version changes."""
+    prefix = "/".join(map(str, salt))
+    return sorted(keys, key=lambda key: hash_bytes(f"{prefix}/{key}".encode(errors="replace")))

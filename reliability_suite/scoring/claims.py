@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from reliability_suite.scoring.markers import CONTROL_TOKEN
-from reliability_suite.scoring.plurals import plurals
 from reliability_suite.scoring.reply import plain
 from reliability_suite.scoring.vocabulary import Vocabulary
-from reliability_suite.scoring.words import word_set
+from reliability_suite.scoring.words import plurals, word_set
 
 NUMBERS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),

@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from reliability_suite.errors import DataError
-from reliability_suite.scoring.plurals import plurals
-from reliability_suite.scoring.words import Word, word_keys
+from reliability_suite.scoring.words import Word, plurals, word_keys
 
 Name = tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""Splitting text into words that remember where they stood."""
+"""English words: splitting text into them, with their offsets, and forming their plurals."""
 
 import re
 import unicodedata
@@ -10,6 +10,23 @@ _WORD = re.compile(rf"((?:[oO]['\u2019](?=\w))?{_LETTERS}(?:['\u2019][tT]\b)?)([
 _HYPHENS = frozenset("-_\u2010\u2011")
 _SENTENCE_ENDS = frozenset(".!?\n")
 _SPACES = " \t\u00a0\u2009\u202f"
+# DynaHall's questions are worded with these too, so a change gives another set.
+IRREGULAR_PLURALS = {
+    "calf": "calves",
+    "child": "children",
+    "foot": "feet",
+    "goose": "geese",
+    "knife": "knives",
+    "leaf": "leaves",
+    "man": "men",
+    "mouse": "mice",
+    "person": "people",
+    "sheep": "sheep",
+    "shelf": "shelves",
+    "tooth": "teeth",
+    "woman": "women",
+}
+_PLURAL_ENDINGS = IRREGULAR_PLURALS | {"fe": "ves", "f": "ves", "us": "i", "bus": "busses", "o": "oes"}
 
 Link = Literal["space", "hyphen", "comma", "break"]
 
@@ -63,6 +80,20 @@ def key_before(words: list[Word], index: int) -> str:
 def key_at(words: list[Word], index: int) -> str:
     """The word at `index`, or "" when punctuation separates it from the one before."""
     return words[index].key if index < len(words) and words[index].joined else ""
+
+
+def plurals(noun: str) -> set[str]:
+    """Every plural that a noun may have. A form that is no real word does no harm: it never occurs."""
+    if noun.endswith(("s", "x", "z", "ch", "sh")):
+        forms = {noun + "es"}
+    elif noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        forms = {noun[:-1] + "ies", noun + "s"}
+    else:
+        forms = {noun + "s"}
+    for ending, plural in _PLURAL_ENDINGS.items():
+        if noun.endswith(ending):
+            forms.add(noun.removesuffix(ending) + plural)
+    return forms | {"oxen"} if noun == "ox" else forms
 
 
 def _fold(word: str) -> str:

@@ -21,7 +21,7 @@ from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.probes.base import Sample
 from reliability_suite.propositions import PropositionSettings
-from reliability_suite.propositions.locations import ImageLocations
+from reliability_suite.propositions.loading import ImageLocations
 from reliability_suite.runs.external import score_pope
 from reliability_suite.runs.run import Run
 from tests.data.layouts import (

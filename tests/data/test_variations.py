@@ -19,8 +19,8 @@ from reliability_suite.dimensions.length_bias import mcqa
 from reliability_suite.dimensions.mme import questions as mme
 from reliability_suite.dimensions.pope import answers, questions
 from reliability_suite.errors import DataError, MissingDataError, ReliabilityError
-from reliability_suite.propositions import amber, gqa, visual_genome
-from reliability_suite.propositions.files import read_propositions
+from reliability_suite.propositions import scene_graphs
+from reliability_suite.propositions.files import amber_files, read_amber, read_propositions
 from reliability_suite.scoring import Vocabulary
 
 FOLDER = Path("Donne\u0301es [d'\u00e9t\u00e9] *")
@@ -40,12 +40,12 @@ def coco(path):
 
 
 def genome(path):
-    files = visual_genome.genome_files(path.parent, relationships=True, attributes=True)
-    return visual_genome.read_visual_genome(files)
+    files = scene_graphs.genome_files(path.parent, relationships=True, attributes=True)
+    return scene_graphs.read_visual_genome(files)
 
 
 def amber_questions(path):
-    return amber.read_amber(*amber.amber_files(path.parent))
+    return read_amber(*amber_files(path.parent))
 
 
 def rows_of(read):
@@ -71,7 +71,10 @@ JSON = {
         {"images": PHOTOGRAPHS, "annotations": [{"id": 1, "image_id": 5, "caption": "A cup."}]},
     ),
     "mcqa.json": (mcqa.read_variants, [CHOICE | {"question_type": one} for one in mcqa.CONDITIONS]),
-    "gqa.json": (gqa.read_gqa, {key: {"width": 9, "height": 9, "objects": {"8": ON_ITSELF}} for key in "56"}),
+    "gqa.json": (
+        scene_graphs.read_gqa,
+        {key: {"width": 9, "height": 9, "objects": {"8": ON_ITSELF}} for key in "56"},
+    ),
     "objects.json": (genome, [{"image_id": 5, "objects": [CUP]}]),
     "attributes.json": (genome, [{"image_id": 5, "attributes": [CUP | {"attributes": ["red"]}]}]),
     "relationships.json": (

@@ -5,8 +5,8 @@ import pytest
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.errors import DataError
+from reliability_suite.propositions.coco_pairs import AnnotatedImages
 from reliability_suite.propositions.english import count_question, existence_question
-from reliability_suite.propositions.photographs import Photographs
 from tests.propositions.annotations import outline, write_coco
 
 DOG, PERSON = outline("dog"), outline("person")
@@ -14,7 +14,7 @@ DOG, PERSON = outline("dog"), outline("person")
 
 def photograph(outlines, *captions):
     coco = Coco(CocoFolder(write_coco(outlines, captions or ["A nice day."])))
-    return next(Photographs(coco, smallest=0.01, usable=lambda image: True).shuffled())
+    return next(AnnotatedImages(coco, smallest=0.01, usable=lambda image: True).shuffled())
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,26 @@
 """Saved sets, users' own, and the datasets' files."""
 
 import json
+import os
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from reliability_suite.cli.propositions import propositions as command
-from reliability_suite.data.scene_graphs import Box, Relation, Thing
+from reliability_suite.data.coco import Box
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.errors import DataError, SettingsError, StorageError
 from reliability_suite.propositions import write_propositions
-from reliability_suite.propositions.gqa import graph_file, read_gqa
-from reliability_suite.propositions.visual_genome import genome_file, genome_files, read_visual_genome
+from reliability_suite.propositions.scene_graphs import (
+    Relation,
+    Thing,
+    genome_file,
+    genome_files,
+    gqa_file,
+    read_gqa,
+    read_visual_genome,
+)
 from tests.propositions.annotations import DEMO, load, load_demo, thing, write_gqa, write_json
 from tests.support import DEMO_DATA, read_rows, write_rows
 
@@ -28,6 +36,17 @@ def test_a_saved_set_loads_back_and_names_no_folder():
     assert all(loaded.image_path(row).is_file() for row in loaded.propositions)
     with pytest.raises(StorageError, match="File exists"):
         write_propositions([], Path("set.jsonl"))
+
+
+def test_overwriting_a_link_or_a_pipe_writes_through_it():
+    rows = load_demo(size=8).propositions
+    Path("link").symlink_to("set.jsonl")
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        for name in ("link", "pipe"):
+            write_propositions(rows, Path(name), overwrite=True)
+        assert pipe.read() == Path("set.jsonl").read_bytes()
+    assert Path("link").is_symlink() and Path("pipe").is_fifo()
 
 
 def test_an_own_set_needs_four_keys_and_may_be_untidy(tmp_path):
@@ -144,7 +163,7 @@ def test_a_bad_gqa_file_is_refused(content, message):
 def test_files_that_are_only_named_like_the_graphs_are_never_taken():
     for name in ("a_sceneGraphs.json", "my_objects.json"):
         write_json(name, {})
-    assert (graph_file(Path()), genome_file(Path(), "objects")) == (
+    assert (gqa_file(Path()), genome_file(Path(), "objects")) == (
         Path("val_sceneGraphs.json"),
         Path("objects.json"),
     )
@@ -178,7 +197,7 @@ def samples(real_data, tmp_path):
 
 
 def test_the_real_graphs_are_read_whole(samples):
-    graphs = read_gqa(graph_file(samples.gqa))
+    graphs = read_gqa(gqa_file(samples.gqa))
     assert [sum(len(getattr(graph, part)) for graph in graphs) for part in ("things", "relations")] == [
         59,
         178,
