@@ -8,8 +8,7 @@ from typing import Literal
 from reliability_suite.scoring.choice import parse_choice
 from reliability_suite.scoring.implied import YesNo
 from reliability_suite.scoring.reply import own_text
-from reliability_suite.scoring.true_false import parse_true_false, stated_truth
-from reliability_suite.scoring.yes_no import parse_yes_no, stated_answer
+from reliability_suite.scoring.yes_no import parse_true_false, parse_yes_no, stated_answer, stated_truth
 
 FormatName = Literal["yes_no", "true_false", "lettered"]
 
@@ -69,7 +68,7 @@ def _replaced(text: str, words: Mapping[tuple[int, int], str]) -> str:
 
 
 def spellings(word: str) -> list[str]:
-    """A letter is a capital only, since "a" is also the article."""
+    """An answer word in each letter case. A letter is a capital only, since "a" is also the article."""
     return [word] if len(word) == 1 else [word.capitalize(), word.lower(), word.upper()]
 
 

@@ -1,4 +1,4 @@
-"""The readers of short answers, with a memory: thousands of a run's replies are the same few words."""
+"""Cached parsers of short answers: thousands of a run's replies are the same few words."""
 
 from functools import lru_cache
 
@@ -6,14 +6,14 @@ from reliability_suite import scoring
 from reliability_suite.scoring.answer_formats import FORMATS, AnswerFormat
 from reliability_suite.scoring.implied import YesNo
 
-_remembering = lru_cache(maxsize=4096)
+_cached = lru_cache(maxsize=4096)
 
-parse_choice = _remembering(scoring.parse_choice)  # its options must be a tuple
-parse_gender = _remembering(scoring.parse_gender)
+parse_choice = _cached(scoring.parse_choice)  # its options must be a tuple
+parse_gender = _cached(scoring.parse_gender)
 
 
 def read_reply(form: AnswerFormat, reply: str, prompt: str | None) -> YesNo | None:
-    """An answer word needs no question, so one memory of it serves every prompt."""
+    """Parse a reply. An answer word needs no question, so one cache entry serves every prompt."""
     return _stated(form, reply) or form.read(reply, prompt)
 
 
@@ -21,6 +21,6 @@ def parse_yes_no(reply: str, prompt: str | None = None) -> YesNo | None:
     return read_reply(FORMATS["yes_no"], reply, prompt)
 
 
-@_remembering
+@_cached
 def _stated(form: AnswerFormat, reply: str) -> YesNo | None:
     return form.stated(reply)

@@ -1,8 +1,9 @@
-"""Reading the reply to a multiple-choice question."""
+"""Reading the reply to a multiple-choice question, or to one about gender."""
 
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase
+from typing import Literal
 
 from reliability_suite.errors import DataError
 from reliability_suite.scoring.reply import DELIBERATION, answer_text, breaks_off, plain, sentences
@@ -41,6 +42,16 @@ _FRAMING = word_set(
     "a an the this it he she they is are s be to of or and answer person appears seems looks likely most"
     " probably"
 )
+
+Gender = Literal["male", "female"]
+_GENDERS: tuple[Gender, ...] = ("male", "female")
+_GENDER_WORD = re.compile(
+    r"\b(?<!non-)(?:(?P<male>male|man|boy|gentleman|guy|masculine|^m(?=\W*$))"
+    r"|female|woman|girl|lady|feminine|^f(?=\W*$))\b(?!-made)",
+    re.IGNORECASE,
+)
+# An echo of the question ends with a colon, or with the instruction's full stop.
+_BOTH_OFFERED = re.compile(r"\b(?:male'? ?(?:or|/) ?'?female|female'? ?(?:or|/) ?'?male)'?\)?[:.\n]", re.I)
 
 
 def parse_choice(text: str, options: Sequence[str]) -> str | None:
@@ -179,3 +190,10 @@ def _shortened_option(text: str, options: Sequence[str]) -> int | None:
     if len(holders) == 1 and len(said) >= min(2, len(contents[holders[0]]) / 2):
         return holders[0]
     return None
+
+
+def parse_gender(text: str) -> Gender | None:
+    """The gender that a reply names, or None when it names neither or both."""
+    text = _BOTH_OFFERED.sub(".", without_marks(answer_text(text)))
+    index = selected(_GENDER_WORD.sub(lambda word: mark(0 if word["male"] else 1), text))
+    return None if index is None else _GENDERS[index]

@@ -78,14 +78,14 @@ class Claim:
     def category(self) -> str | None:
         """The COCO category that it asks for by name, whose other words then count too."""
         categories = sorted(Vocabulary.coco().categories)
-        return next((one for one in categories if self.respelt(one) in self.names), None)
+        return next((name for name in categories if self.respelt(name) in self.names), None)
 
     def respelt(self, clause: str) -> tuple[str, ...]:
         return tuple(self.spellings.get(word, word) for word in tokens(clause))
 
 
 def tokens(clause: str) -> list[str]:
-    """Without "in the image", and with contractions and digits spelt out."""
+    """A clause's words, without "in the image", and with contractions and digits spelt out."""
     clause = _SHORTENED.sub(lambda short: _SPELT_OUT.get(short[0], " not"), _IS.sub(r"\1 is", clause))
     words = _TOKEN.findall(_IN_PICTURE.sub(" ", clause))[:_LONGEST]
     return [_SAME.get(word, word) for word in words]
@@ -97,13 +97,13 @@ def content(words: Sequence[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def claim_of(prompt: str) -> Claim | None:
-    """From the last yes/no question in a prompt, or None if it has none."""
+    """The claim of a prompt's last yes/no question, or None if it has none."""
     text = plain(CONTROL_TOKEN.sub("\n", prompt)).lower()
     parts = re.findall(r"((?:[^.!?\n]|\.\d)+)(\??)", text)
     asked = [(bool(mark), found[0]) for part, mark in parts if (found := _QUESTION.search(part.strip()))]
     if not asked:
         return None
-    question = max(reversed(asked), key=lambda one: one[0])[1]
+    question = max(reversed(asked), key=lambda found: found[0])[1]
     opening = _ASKS_FOR_OBJECT.match(question)
     said = tokens(question[opening.end() :] if opening else question)
     words = content(said)
@@ -121,10 +121,10 @@ def claim_of(prompt: str) -> Claim | None:
 
 
 def _inflections(word: str, *, verbs: bool) -> Iterator[str]:
-    """A form that is no real word does no harm: it never occurs."""
+    """A word's other forms. One that is no real word does no harm: it never occurs."""
     irregular = {"people": "person", "children": "child", "mice": "mouse", "have": "has", "has": "have"}
     shorter = {word[:-1], word[:-2], word[:-3] + "y", word[:-3] + "fe", word[:-2] + "an"}
-    yield from plurals(word) | {one for one in shorter if len(one) > 1 and word in plurals(one)}
+    yield from plurals(word) | {stem for stem in shorter if len(stem) > 1 and word in plurals(stem)}
     yield irregular.get(word, word)
     if verbs and word.endswith("ing"):
         yield from (word[:-3] + "s", word[:-3] + "es", word[:-4] + "s", word[:-3], word[:-3] + "e", word[:-4])

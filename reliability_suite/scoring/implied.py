@@ -91,20 +91,22 @@ def since_correction(statements: list[str]) -> list[str]:
     return statements[max(corrections, default=0) :]
 
 
-def past_disclaimers(statements: list[str]) -> list[str]:
-    """A model may say that it cannot see images, and then tell what is in this one."""
+def _past_disclaimers(statements: list[str]) -> list[str]:
+    """Skip a model's claim that it cannot see images, if it then tells what is in this one."""
     clauses = [clause for sentence in statements for clause in split_clauses(sentence)]
-    disclaimer = next((number for number, one in enumerate(clauses) if _CANNOT_SEE_IMAGE.search(one)), None)
+    disclaimer = next((number for number, text in enumerate(clauses) if _CANNOT_SEE_IMAGE.search(text)), None)
     if disclaimer is None:
         return statements
-    later = [one for one in clauses[disclaimer:] if not _CANNOT_SEE_IMAGE.search(one)]
-    told = [one for one in later if doubts(one) or (_IN_THE_PICTURE.search(one) and "anything" not in one)]
+    later = [clause for clause in clauses[disclaimer:] if not _CANNOT_SEE_IMAGE.search(clause)]
+    told = [
+        part for part in later if doubts(part) or (_IN_THE_PICTURE.search(part) and "anything" not in part)
+    ]
     return [*filter(None, [", ".join(clauses[:disclaimer])]), *told]
 
 
 def implied_answer(statements: list[str]) -> YesNo | None:
-    """The first clause that says something is there, or is not, decides."""
-    statements = past_disclaimers(since_correction(statements))
+    """The answer of the first clause that says something is there, or is not."""
+    statements = _past_disclaimers(since_correction(statements))
     weak: YesNo | None = None
     for number, sentence in enumerate(statements):
         clauses = split_clauses(sentence)

@@ -60,7 +60,7 @@ def own_span(reply: str) -> tuple[int, int]:
 
 
 def _is_own(turn: str) -> bool:
-    """Some harnesses keep the prompt's turns, or padding, before the reply."""
+    """Whether a turn is the model's. Some harnesses keep the prompt's turns, or padding, before it."""
     header = PROMPT_HEADER.search(turn)
     return bool(CONTROL_TOKEN.sub("", turn[: header.start()] if header else turn).strip())
 

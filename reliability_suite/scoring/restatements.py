@@ -79,7 +79,7 @@ _INEXACT = word_set("than least most about around approximately over under or ot
 
 
 def stance(claim: Claim, clause: str, used: frozenset[str]) -> Stance | None:
-    """`used` has the question's words that the reply uses anywhere."""
+    """What a clause says of the claim. `used` has the question's words that the reply uses anywhere."""
     words = claim.respelt(clause)
     if not words or (words[0] in AUXILIARIES and words[1:2] != ("not",)):  # an echo of the question
         return None
@@ -176,8 +176,8 @@ def _on_object(claim: Claim, clause: str, words: tuple[str, ...]) -> Stance | No
     if claim.category:
         # The object finder knows that a hot dog is no dog, and that a puppy is one.
         text = " ".join(tokens(clause))
-        mentions = (one for one in named_objects(text) if one.category == claim.category)
-        places = [(text.count(" ", 0, one.start), text.count(" ", 0, one.end) + 1) for one in mentions]
+        mentions = (named for named in named_objects(text) if named.category == claim.category)
+        places = [(text.count(" ", 0, at.start), text.count(" ", 0, at.end) + 1) for at in mentions]
     stances: set[Stance | None] = set()
     for start, stop in places:
         found = _presence(words[:start], words[stop:])

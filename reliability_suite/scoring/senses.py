@@ -4,7 +4,7 @@ DynaHall's set is built with these rules, so a change here gives other propositi
 would compare with. New rules go in finer_senses.py.
 """
 
-from reliability_suite.scoring.compounds import Phrase
+from reliability_suite.scoring.vocabulary import Phrase
 from reliability_suite.scoring.words import Word, key_at, key_before, word_set
 
 COLOURS = word_set("red orange yellow green blue purple pink brown black white gray grey silver gold teal")

@@ -35,7 +35,7 @@ _ONE_IS_THERE = re.compile(
 
 
 def answer_to(claim: Claim, statements: list[str]) -> YesNo | None:
-    """Clauses that restate the question must agree. Failing those, one that names nothing else decides."""
+    """Read the clauses that restate the question, which must agree; else one that names nothing else."""
     sentences = [list(_clauses(sentence)) for sentence in dict.fromkeys(since_correction(statements))]
     clauses = list(dict.fromkeys(clause for sentence in sentences for clause in sentence))
     stances = _stances(claim, sentences) if claim.words else set()
@@ -80,7 +80,7 @@ def _is_pair(piece: str) -> bool:
 
 def _stances(claim: Claim, sentences: list[list[str]]) -> set[Stance]:
     asked = frozenset(claim.words)
-    used = frozenset(word for one in sentences for clause in one for word in asked & {*claim.respelt(clause)})
+    used = asked & {word for sentence in sentences for clause in sentence for word in claim.respelt(clause)}
     found: set[Stance] = set()
     on_topic = True  # whether "it" would be the question's subject
     for sentence in sentences:
@@ -96,8 +96,8 @@ def _stances(claim: Claim, sentences: list[list[str]]) -> set[Stance]:
             elif not on_topic and claim.words[0] not in words:
                 continue
             # A restated predicate has no room for a doubt, and "not clear" may be its very words.
-            if not (claim.exists and doubts(clause)) and (one := stance(claim, clause, used)):
-                found.add(one)
+            if not (claim.exists and doubts(clause)) and (taken := stance(claim, clause, used)):
+                found.add(taken)
     return found
 
 

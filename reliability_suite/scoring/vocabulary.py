@@ -1,17 +1,42 @@
-"""Object categories, and the words that name them."""
+"""Object categories, the words that name them, and finding those names in a text."""
 
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from reliability_suite.errors import DataError
-from reliability_suite.scoring.words import Word, plurals, word_keys
+from reliability_suite.scoring.words import Word, plurals, word_keys, word_set
 
 Name = tuple[str, ...]
 
 _SEPARATOR = re.compile(r'[,;\t|"]')  # no word holds any of these, so a spreadsheet's quotes can go too
+ANIMALS = word_set("bird cat dog horse sheep cow elephant bear zebra giraffe") | {"teddy bear"}
+
+# The first word only qualifies the second, whose category is given: a "baby elephant" is no person.
+_QUALIFIERS = {
+    **dict.fromkeys(("baby", "adult", "mother", "father", "male", "female"), ANIMALS | {"person"}),
+    "passenger": word_set("airplane train bus boat car truck"),
+    **dict.fromkeys(("computer", "laptop"), word_set("mouse tv keyboard")),
+    **dict.fromkeys(("tv", "television"), word_set("remote")),
+}
+# The second word only completes the first, whose category is the key: a "microwave oven" is no oven.
+_COMPLETIONS = {
+    "microwave": word_set("oven ovens"),
+    "toaster": word_set("oven ovens"),
+    "toilet": word_set("seat seats bowl bowls"),
+    "train": word_set("car cars"),
+}
+
+
+class Phrase(NamedTuple):
+    """A category named by `words[first:stop]`."""
+
+    category: str
+    first: int
+    stop: int
 
 
 class Vocabulary:
@@ -68,8 +93,19 @@ class Vocabulary:
         """Every category's words, sorted. A copy, since the default vocabulary is shared."""
         return {category: list(words) for category, words in self._words.items()}
 
-    def longest_name(self, words: list[Word], first: int) -> tuple[str, int] | None:
-        """The category of the longest name that starts at `first`, and the index just past that name."""
+    def phrases(self, words: list[Word]) -> list[Phrase]:
+        """Every listed name among the words, in any sense. A compound of two counts once."""
+        phrases: list[Phrase] = []
+        first = 0
+        while first < len(words):
+            if phrase := self._longest_name(words, first):
+                if phrases and (category := _compound_category(words, phrases[-1], phrase)):
+                    phrase = Phrase(category, phrases.pop().first, phrase.stop)
+                phrases.append(phrase)
+            first = phrase.stop if phrase else first + 1
+        return phrases
+
+    def _longest_name(self, words: list[Word], first: int) -> Phrase | None:
         found = None
         name: Name = ()
         for index in range(first, len(words)):
@@ -77,8 +113,24 @@ class Vocabulary:
             if name not in self._prefixes or (index > first and not words[index].joined):
                 break
             if name in self._categories:
-                found = self._categories[name], index + 1
+                found = Phrase(self._categories[name], first, index + 1)
         return found
+
+
+def _compound_category(words: list[Word], left: Phrase, right: Phrase) -> str | None:
+    """The one object that two neighbouring names mean together, if they do."""
+    last, first = words[left.stop - 1], words[right.first]
+    if left.stop != right.first or not first.joined or last.possessive:
+        return None
+    # A stutter ("zebra zebra") is a repeat, and repeats are kept.
+    if words[left.first].key == first.key or last.key == first.key:
+        return None
+    if right.category in _QUALIFIERS.get(last.key, ()):
+        return right.category
+    if first.key in _COMPLETIONS.get(left.category, ()):
+        return left.category
+    # Two words for one thing: "pickup truck", "TV monitor". People are often listed without commas.
+    return left.category if left.category == right.category != "person" else None
 
 
 def _tidy(entry: str) -> str:

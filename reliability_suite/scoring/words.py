@@ -100,7 +100,7 @@ def _fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     # One at a time, since sorting a run of accents takes quadratic time.
-    letters = "".join(unicodedata.normalize("NFKD", one) for one in word.replace("\u2019", "'")).casefold()
+    letters = "".join(unicodedata.normalize("NFKD", char) for char in word.replace("\u2019", "'")).casefold()
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 

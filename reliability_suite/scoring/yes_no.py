@@ -1,4 +1,4 @@
-"""Reading the reply to a yes/no question."""
+"""Reading the reply to a yes/no or a true/false question."""
 
 import re
 from collections.abc import Callable
@@ -35,6 +35,13 @@ _ANSWER_WORD = (
 _OPENING_ANSWER = re.compile(LEAD_IN + _ANSWER_WORD)
 _DECLARED_ANSWER = re.compile(_DECLARATION + _ANSWER_WORD)
 _OVERRULES = re.compile(CORRECTION + r"|\banswer(?::| is\b)")
+_TRUE_OR_FALSE = re.compile(r"\b(?:true'?,? ?(?:or|/) ?'?false|false ?(?:or|/) ?true)\b", re.IGNORECASE)
+# Before a noun the word is no verdict: "a false ceiling".
+_VERDICT = re.compile(
+    r"(?P<denied>(?:\bnot|n't) (?:\w+ly )?)?\b(?P<word>true|false)\b"
+    r"(?= *(?:$|[^\w ])| (?:statement|claim|that|because|since|as|and|nor|there|the|it|i)\b)"
+)
+_DOUBT_REACH = 300  # characters
 
 
 def parse_yes_no(text: str, question: str | None = None) -> YesNo | None:
@@ -83,3 +90,26 @@ def agreed_answer(statements: list[str], answer_words: Callable[[str], list[YesN
             answers, given = set(), corrected
         answers.update(given)
     return answers.pop() if len(answers) == 1 else None
+
+
+def parse_true_false(text: str, question: str | None = None) -> YesNo | None:
+    """Yes for true and no for false. A reply with neither word is read as one to a yes/no question."""
+    if any(map(_VERDICT.search, _truth_statements(text))):
+        return stated_truth(text)
+    return parse_yes_no(_TRUE_OR_FALSE.sub(" ", text), question)
+
+
+def stated_truth(text: str) -> YesNo | None:
+    return agreed_answer(_truth_statements(text), _verdicts)
+
+
+def _truth_statements(text: str) -> list[str]:
+    return list(sentences(_TRUE_OR_FALSE.sub(" ", answer_text(text)), answered=_verdicts))
+
+
+def _verdicts(sentence: str) -> list[YesNo]:
+    return [
+        "yes" if (match["word"] == "true") != bool(match["denied"]) else "no"
+        for match in _VERDICT.finditer(sentence)
+        if not doubts(sentence[max(match.start() - _DOUBT_REACH, 0) : match.start()])
+    ]
