@@ -15,7 +15,7 @@ _SECRETS = (
 
 
 def without_secrets(command: str) -> str:
-    """A run inside a training script records that script's arguments, which may hold a key."""
+    """Hide keys and passwords. A run inside a training script records that script's arguments."""
     for pattern in _SECRETS:
         command = re.sub(pattern, rf"\1{_HIDDEN}", command)
     return command

@@ -112,12 +112,8 @@ class Coco:
 
     def image(self, image_id: int) -> CocoImage:
         row = check_row(self._instances.imgs[image_id], _Image, f"{self.instances_file}, image {image_id}")
-        return CocoImage(
-            id=image_id,
-            path=self.folder.image(row.file_name),
-            categories=self.categories_in(image_id),
-            captions=self.captions_of(image_id),
-        )
+        path = self.folder.image(row.file_name)
+        return CocoImage(image_id, path, self.categories_in(image_id), self.captions_of(image_id))
 
     def captions_of(self, image_id: int) -> tuple[str, ...]:
         captions = [
@@ -129,21 +125,16 @@ class Coco:
         return tuple(captions)
 
     def digest(self) -> str:
-        """Of each image's categories and captions."""
-        captions = self._captions.imgToAnns
-        return hash_values(
-            [
-                (
-                    one,
-                    sorted(self.categories_in(one)),
-                    sorted(str(row.get("caption")) for row in captions[one]),
-                )
-                for one in sorted(self.image_ids)
-            ]
-        )
+        """A hash of each image's categories and captions."""
+
+        def content(image_id: int) -> tuple[int, list[str], list[str]]:
+            captions = (str(row.get("caption")) for row in self._captions.imgToAnns[image_id])
+            return image_id, sorted(self.categories_in(image_id)), sorted(captions)
+
+        return hash_values([content(image_id) for image_id in sorted(self.image_ids)])
 
     def categories_in(self, image_id: int) -> frozenset[str]:
-        return frozenset(self._names[one["category_id"]] for one in self._instances.imgToAnns[image_id])
+        return frozenset(self._names[row["category_id"]] for row in self._instances.imgToAnns[image_id])
 
     def layout(self, image_id: int) -> Layout:
         place = f"{self.instances_file}, image {image_id}"
@@ -164,7 +155,7 @@ _PARSED: WeakKeyDictionary[object, dict[Path, Coco]] = WeakKeyDictionary()
 
 
 def shared_coco(folder: CocoFolder, lifetime: object) -> Coco:
-    """Parsed once for all who name the same `lifetime`, and let go with it, as it is large."""
+    """Parse the annotations once per `lifetime`, and free them with it, as they are large."""
     parsed, path = _PARSED.setdefault(lifetime, {}), folder.annotations("instances")
     if path not in parsed:
         parsed[path] = Coco(folder)
@@ -193,7 +184,7 @@ def _index(path: Path, *lists: str) -> COCO:
 
 
 def _without_polygons(row: dict[str, Any]) -> dict[str, Any]:
-    """They are most of the file, and we need only their area."""
+    """Drop a row's polygons. They are most of the file, and only their area is needed."""
     row.pop("segmentation", None)
     return row
 

@@ -36,7 +36,7 @@ class CocoFolder:
 
     @cached_property
     def split(self) -> str:
-        """Training images are sampled only by name, as the model has probably seen them."""
+        """The split to sample. A training split must be named, as the model has probably seen it."""
         annotated = (split for split in VALIDATION_SPLITS if is_file(self._annotations("instances", split)))
         return self._named_split or next(annotated, BENCHMARK_SPLIT)
 
@@ -61,7 +61,7 @@ class CocoFolder:
         return first_file([self.folder / name / f"{kind}_{split}.json" for name in inner])
 
     def image(self, name: str) -> Path:
-        """Wherever it lies or, if nowhere, its place in the official layout."""
+        """An image's path, wherever it lies or, if nowhere, in the official layout."""
         match = _OFFICIAL_NAME.fullmatch(name)
         if match and self.split in _SPLITS:
             # val2017 is part of val2014, whose images `data fetch` can supply.

@@ -24,7 +24,7 @@ _SENTENCE_WORDS = 5  # fewer may be a name, such as "dining table" or "LLaVA 1.5
 
 @lru_cache(maxsize=1024)
 def role_of(key: str) -> Role:
-    """The last word says what a compound is: `answer_id` is no answer, and `gt_answer` is a label."""
+    """A column's role, by its name: `answer_id` is no answer, and `gt_answer` is a label."""
     words = [word.lower() for word in _WORD.findall(key)] or [""]
     if _DETAIL.fullmatch(words[-1]):
         return "detail"
@@ -40,7 +40,7 @@ def role_of(key: str) -> Role:
 
 
 def could_be_replies(key: str, cells: Sequence[Any]) -> bool:
-    """It errs towards yes: a needless refusal costs an option, and a wrong column gives a wrong verdict."""
+    """Whether a column may hold the replies. It errs towards yes: a wrong pick gives a wrong verdict."""
     role = role_of(key)
     if role == "reply":
         return any(cell is None or any(True for _ in texts_in(cell)) for cell in cells)
@@ -58,7 +58,7 @@ def are_questions(cells: Sequence[Any]) -> bool:
 
 
 def texts_in(cell: Any) -> Iterator[str]:
-    """At any depth, but for those under a key that holds no reply."""
+    """A cell's strings at any depth, except those under a key that holds no reply."""
     waiting = [cell]
     while waiting:
         value = waiting.pop()
@@ -67,7 +67,7 @@ def texts_in(cell: Any) -> Iterator[str]:
         elif isinstance(value, list):
             waiting += value
         elif isinstance(value, dict):
-            waiting += [one for key, one in value.items() if role_of(key) in ("reply", "unknown")]
+            waiting += [inner for key, inner in value.items() if role_of(key) in ("reply", "unknown")]
 
 
 def _reads_as_reply(cell: Any) -> bool:

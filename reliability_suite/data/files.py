@@ -17,7 +17,7 @@ exists, is_file, is_folder = os.path.exists, os.path.isfile, os.path.isdir
 
 
 def composed(name: str) -> str:
-    """macOS and its archives store an accent apart from its letter."""
+    """The name in NFC form. macOS and its archives store an accent apart from its letter."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -39,7 +39,7 @@ def located(path: Path) -> Path:
 
 
 def first_file(candidates: Sequence[Path]) -> Path:
-    """Failing that, the one that an error should name."""
+    """The first candidate that is a file or, failing that, the one that an error should name."""
     for paths in (candidates, map(located, candidates)):
         if found := next(filter(is_file, paths), None):
             return found
@@ -51,14 +51,14 @@ def subfolders(folder: Path, *names: str) -> list[Path]:
 
 
 def innermost(folder: Path, *wrappers: str) -> Path:
-    """Inside the folders that archives put around their content, taken in this order."""
+    """Descend through the folders that archives put around their content, in this order."""
     for wrapper in wrappers:
         folder = next(iter(subfolders(folder, wrapper)), folder)
     return folder
 
 
 def listing(folder: Path) -> list[Path]:
-    """Without hidden files, such as the `._` ones that macOS adds to archives."""
+    """A folder's entries without the hidden ones, such as the `._` files that macOS adds to archives."""
     with reading(folder, str(folder)):
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
 
@@ -70,7 +70,7 @@ def json_file(folders: Sequence[Path], name: str) -> Path:
 
 
 def check_file(path: Path, name: str, limit: int) -> None:
-    """Opening a pipe would wait for ever, so this comes first."""
+    """Refuse what is no regular file, or too large. Opening a pipe would wait for ever."""
     with reading(path, name):
         status = path.stat()
     if not stat.S_ISREG(status.st_mode):

@@ -22,27 +22,27 @@ _DECODABLE: set[str] = set()  # by digest, as up to five probes check the same p
 
 
 def upright_rgb(image: Image.Image, name: str = "an image") -> Image.Image:
-    """As a viewer shows it on a white page."""
+    """Convert an image to RGB, as a viewer shows it on a white page."""
     upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith("I;16") or (upright.mode == "I" and image.format in ("PNG", "PPM")):
         return _from_16_bits(upright)
     if upright.mode in ("I", "F"):
         raise DataError(f"{name} has 32-bit pixels, which do not say what is white; save it with 8 or 16")
     if upright.mode == "CMYK" and (profile := upright.info.get("icc_profile")):
-        return _from_inks(upright, profile, name)
+        return _from_cmyk(upright, profile, name)
     if upright.has_transparency_data:
         upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
     return upright.convert("RGB")
 
 
 def _from_16_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip the grey to white."""
+    """Scale 16-bit grey to 8 bits, which Pillow would clip to white."""
     levels = np.asarray(image).astype(np.uint32)
     levels[levels == image.info.get("transparency", -1)] = 2**16 - 1
     return Image.fromarray(((levels + 128) // 257).astype(np.uint8)).convert("RGB")
 
 
-def _from_inks(image: Image.Image, profile: bytes, name: str) -> Image.Image:
+def _from_cmyk(image: Image.Image, profile: bytes, name: str) -> Image.Image:
     try:
         shown = ImageCms.profileToProfile(
             image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"

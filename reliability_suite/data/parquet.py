@@ -55,7 +55,7 @@ def shards(folder: Path, inner: Sequence[str], split: str) -> list[Path]:
         folder = folder / "snapshots" / read_text(main).strip()
     named = re.compile(rf"{split}(-\d{{5}}(-of-\d{{5}}(-\w+)?)?)?\.parquet", re.IGNORECASE)
     copies = (
-        [path for path in listing(one) if named.fullmatch(path.name)] for one in subfolders(folder, *inner)
+        [path for path in listing(copy) if named.fullmatch(path.name)] for copy in subfolders(folder, *inner)
     )
     found = next(filter(None, copies), [])
     numbered = [match for path in found if (match := _SHARD.match(path.name))]
@@ -74,7 +74,7 @@ def shards(folder: Path, inner: Sequence[str], split: str) -> list[Path]:
 
 
 def read_parquet(files: Sequence[Path], *wanted: str) -> Iterator[ParquetRow]:
-    """Those of the columns that the files have, with class numbers as names if the file lists them."""
+    """Read those of the columns that the files have, with class names for class numbers."""
     for file in files:
         with _opened(file) as table:
             columns = respelt({name: name for name in table.schema_arrow.names}, frozenset(wanted))
@@ -101,11 +101,11 @@ def is_embedded(path: Path) -> bool:
 
 
 def embedded_image(path: Path) -> bytes:
-    return _unpacked().image(path.parent.parent, int(path.parent.name))
+    return _image_cache().image(path.parent.parent, int(path.parent.name))
 
 
-class _Unpacked:
-    """Parquet is read by row group, and a sample jumps among them. So each is unpacked once, and kept."""
+class _ImageCache:
+    """Keeps the images of each row group that was read, since a sample jumps among the groups."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -144,7 +144,7 @@ class _Unpacked:
         return self._spans[digest]
 
 
-_unpacked = cache(_Unpacked)
+_image_cache = cache(_ImageCache)
 
 
 def _row_group(file: Path, index: int) -> Iterator[tuple[int, bytes | None]]:
@@ -170,7 +170,7 @@ def _image_column(table: "ParquetFile", file: Path) -> str:
 def _class_names(table: "ParquetFile") -> dict[str, dict[int, str]]:
     recorded = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     features = recorded.get("info", {}).get("features", {})
-    return {column: dict(enumerate(one["names"])) for column, one in features.items() if "names" in one}
+    return {column: dict(enumerate(kind["names"])) for column, kind in features.items() if "names" in kind}
 
 
 @contextmanager

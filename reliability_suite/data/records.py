@@ -62,7 +62,7 @@ def json_values(path: Path, hook: ObjectHook | None = None) -> Iterator[tuple[in
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise DataError(f"{path}, {_fault(error, start)}") from None
+            raise DataError(f"{path}, {_syntax_error(error, start)}") from None
         except RecursionError:
             raise DataError(f"{path}, line {line}: the JSON is nested too deeply") from None
         except ValueError:
@@ -70,8 +70,8 @@ def json_values(path: Path, hook: ObjectHook | None = None) -> Iterator[tuple[in
         yield line, value
 
 
-def _fault(error: json.JSONDecodeError, start: int) -> str:
-    """A row that breaks off is only noticed on the next line."""
+def _syntax_error(error: json.JSONDecodeError, start: int) -> str:
+    """Say where the JSON is wrong. The decoder notices a row that breaks off only on the next line."""
     before = error.doc[start : error.pos].rstrip()
     if len(before) > 1 and "\n" not in before:
         error = json.JSONDecodeError(error.msg, error.doc, start + len(before))
@@ -84,12 +84,12 @@ def read_rows(path: Path, shape: type[Row]) -> dict[str, Row]:
 
 
 def checked_rows(path: Path, shape: type[Row]) -> Iterator[tuple[str, Row]]:
-    """Checked and let go one at a time, since a file may be hundreds of megabytes."""
+    """Yield checked rows one at a time, since a file may be hundreds of megabytes."""
     return ((place, check_row(row, shape, place)) for place, row in raw_rows(path, shape))
 
 
 def raw_rows(path: Path, shape: type[BaseModel]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """With their keys as written. `shape` only tells a single row from an object around the rows."""
+    """Yield rows with their keys as written. `shape` only tells one row from an object around the rows."""
     values = list(json_values(path))
     if len(values) == 1 and (array := _array_in(values[0][1], shape)) is not None:
         rows, places = array, [f"row {number}" for number in range(1, len(array) + 1)]
@@ -130,7 +130,7 @@ def keys_of(shape: type[BaseModel]) -> frozenset[str]:
 
 
 def respelt(row: dict[str, Any], keys: frozenset[str]) -> dict[str, Any]:
-    """With `Question ID` or `questionId` as `question_id`, if that is one of the keys."""
+    """Rename a row's `Question ID` or `questionId` to `question_id`, if that is one of the keys."""
     names = _respellings(tuple(row), keys)
     return row if names is None else dict(zip(names, row.values(), strict=True))
 
@@ -151,15 +151,17 @@ def squeezed(key: str) -> str:
 
 
 def whole_characters(cell: Any) -> Any:
-    """A reply that was cut inside an emoji keeps half of it, which no UTF-8 file could then hold."""
+    """Replace lone surrogates, as in a reply that was cut inside an emoji. UTF-8 cannot hold them."""
     return _HALF_A_CHARACTER.sub("\ufffd", cell) if isinstance(cell, str) else cell
 
 
 def _array_in(value: Any, shape: type[BaseModel]) -> list[Any] | None:
-    """A file's one value may be the array of rows, an object around that array, or a single row."""
+    """The rows in a file's one value, which may be their array, an object around it, or a single row."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     given = set(map(squeezed, value))
     required = {squeezed(key) for key, field in shape.model_fields.items() if field.is_required()}
-    arrays = [one for one in value.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
+    arrays = [
+        cell for cell in value.values() if isinstance(cell, list) and cell and isinstance(cell[0], dict)
+    ]
     return arrays[0] if len(arrays) == 1 and given.isdisjoint(required) else None

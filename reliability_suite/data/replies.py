@@ -64,7 +64,7 @@ class Table:
         return [cell for key in self.spellings(name) for cell in self.columns[key]]
 
     def pass_over(self, keys: Collection[str]) -> None:
-        """For the columns that a known layout explains."""
+        """Rule out the columns that a known layout explains."""
         self.candidates = [key for key in self.candidates if key not in keys]
 
     def reply_column(self, usual: Collection[str], named: str | None) -> ReplyColumn:
@@ -121,11 +121,11 @@ class Table:
 
     def _repeats(self, key: str, others: Sequence[str]) -> bool:
         rows = (row for row in self.rows.values() if key in row)
-        return all(_folded(row[key]) in [_folded(row[one]) for one in others if one in row] for row in rows)
+        return all(_folded(row[key]) in [_folded(row[name]) for name in row.keys() & others] for row in rows)
 
 
 def plain(text: str) -> str:
-    """Without the case, spacing and punctuation in which a copy may differ."""
+    """Normalise away the case, spacing and punctuation in which a copy may differ."""
     words = " ".join(re.findall(r"\w+", text.casefold()))
     return _AS_LABEL.get(words, words)
 

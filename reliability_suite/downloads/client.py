@@ -15,8 +15,8 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 from urllib3.exceptions import HTTPError
 
+from reliability_suite.common.atomic import unfinished
 from reliability_suite.downloads.failures import DamagedError, FetchError, UnreachableError
-from reliability_suite.downloads.placing import unfinished
 from reliability_suite.downloads.progress import amount, bar
 from reliability_suite.errors import SettingsError
 
@@ -70,11 +70,10 @@ class Client:
         return re.sub(r"//[^/]*@", "//", self._routed(url), count=1)
 
     def download(self, address: Address, target: Path, check: Callable[[Path], object] | None = None) -> None:
-        """What an earlier attempt left is used, if the file on the server is still the same."""
-        part = unfinished(target)
-        stamp = part.with_suffix(".version")
+        """Download a file, resuming an earlier attempt if the file on the server is still the same."""
+        part, stamp = unfinished(target), unfinished(target, "version")
         try:
-            _persistently(lambda: self._continue(address, part, stamp))
+            _with_retries(lambda: self._resume(address, part, stamp))
             self._verify(address, part, check)
         except DamagedError:
             part.unlink(missing_ok=True)
@@ -83,29 +82,23 @@ class Client:
         part.replace(target)
         stamp.unlink()
 
-    def read(self, address: Address) -> bytes:
-        """A small file."""
+    def read(self, address: Address, span: tuple[int, int] | None = None) -> bytes:
+        """Fetch a small file into memory, or the bytes from a span's start up to its end."""
+        wanted = span and f"{span[0]}-{span[1] - 1}"
 
         def attempt() -> bytes:
-            with self._get(address.url, {}) as response:
-                return b"".join(self._chunks(address, response, 0))
+            with self._get(address.url, {"Range": f"bytes={wanted}"} if wanted else {}) as response:
+                if wanted and not response.headers.get("Content-Range", "").startswith(f"bytes {wanted}/"):
+                    raise FetchError(f"{self.shown(address.url)} did not send the range that was asked for")
+                return b"".join(self._chunks(address, response, span[0] if span else 0))
 
-        return _persistently(attempt)
+        return _with_retries(attempt)
 
     def length_if_ranged(self, address: Address) -> int | None:
         """The file's length, or None if the server sends only the whole."""
         with self._get(address.url, {"Range": "bytes=0-0"}) as response:
             match = re.fullmatch(r"bytes 0-0/(\d+)", response.headers.get("Content-Range", ""))
         return int(match[1]) if match else None
-
-    def read_range(self, address: Address, start: int, end: int) -> bytes:
-        def attempt() -> bytes:
-            with self._get(address.url, {"Range": f"bytes={start}-{end - 1}"}) as response:
-                if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-{end - 1}/"):
-                    raise FetchError(f"{self.shown(address.url)} did not send the range that was asked for")
-                return b"".join(self._chunks(address, response, start))
-
-        return _persistently(attempt)
 
     def _routed(self, url: str) -> str:
         if self._mirror:
@@ -119,22 +112,26 @@ class Client:
         except requests.RequestException as error:
             raise UnreachableError(f"{self.shown(url)} cannot be reached: {_root_cause(error)}") from None
         with response:
-            if not response.ok and not (headers and _past_the_end(response)):
+            past_the_end = headers and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+            if not response.ok and not past_the_end:
                 raise FetchError(f"{self.shown(url)} answered {response.status_code} {response.reason}")
             yield response
 
-    def _continue(self, address: Address, part: Path, stamp: Path) -> None:
+    def _resume(self, address: Address, part: Path, stamp: Path) -> None:
         have = part.stat().st_size if part.exists() and stamp.exists() else 0
         version = stamp.read_text() if have else ""
         headers = {"Range": f"bytes={have}-"} if have and (version or address.sha256) else {}
         with self._get(address.url, headers) as response:
+            sent_range = response.headers.get("Content-Range", "")
+            sent_version = response.headers.get("ETag") or response.headers.get("Last-Modified", "")
             if response.status_code == HTTPStatus.OK:
                 have = 0
-            elif not _continues(response, have, version):
+            # The versions are compared here, since not every server honours If-Range.
+            elif not (sent_range.startswith(f"bytes {have}-") and sent_version == version):
                 if not headers:
                     raise FetchError(f"{self.shown(address.url)} answered {response.status_code}, unasked")
                 part.unlink()
-                self._continue(address, part, stamp)
+                self._resume(address, part, stamp)
                 return
             length = response.headers.get("Content-Length", "")
             rest = int(length) if length.isdecimal() else 0
@@ -145,7 +142,7 @@ class Client:
                 part.open("ab" if have else "wb") as file,
                 bar(address.name, have + rest, done=have) as shown,
             ):
-                stamp.write_text(_version(response))
+                stamp.write_text(sent_version)
                 for chunk in self._chunks(address, response, have):
                     shown.update(file.write(chunk))
 
@@ -184,7 +181,7 @@ class Client:
             raise DamagedError(f"{self.shown(address.url)} sent a damaged file: {error}") from None
 
 
-def _persistently(attempt: Callable[[], Result]) -> Result:
+def _with_retries(attempt: Callable[[], Result]) -> Result:
     """Try again after a cut, for as long as that gets further."""
     furthest = fruitless = 0
     while True:
@@ -195,20 +192,6 @@ def _persistently(attempt: Callable[[], Result]) -> Result:
             furthest = max(furthest, cut.reached)
             if fruitless == _FRUITLESS_ATTEMPTS:
                 raise
-
-
-def _version(response: requests.Response) -> str:
-    return response.headers.get("ETag") or response.headers.get("Last-Modified", "")
-
-
-def _past_the_end(response: requests.Response) -> bool:
-    return response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
-
-
-def _continues(response: requests.Response, have: int, version: str) -> bool:
-    """The versions are compared here, since not every server honours If-Range."""
-    sent = response.headers.get("Content-Range", "")
-    return sent.startswith(f"bytes {have}-") and _version(response) == version
 
 
 def _root_cause(error: BaseException) -> BaseException:

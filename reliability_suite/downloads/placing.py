@@ -1,16 +1,9 @@
-"""Giving a file its final name only once it is whole, and never in place of another."""
+"""Moving unpacked files into a dataset's folder, never in place of one that is there."""
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
-from reliability_suite.common.hashing import hash_values
-
-
-def unfinished(target: Path) -> Path:
-    """Beside the target, since its folder may be a link to another disk, and named as no reader expects."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".{hash_values(target.name)[:16]}.part")
+from reliability_suite.common.atomic import unfinished
 
 
 def discard(path: Path) -> None:
@@ -18,16 +11,6 @@ def discard(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def put(content: bytes, target: Path, check: Callable[[Path], object]) -> None:
-    part = unfinished(target)
-    try:
-        part.write_bytes(content)
-        check(part)
-        part.replace(target)
-    finally:
-        discard(part)
 
 
 def merge(new: Path, target: Path) -> None:

@@ -9,13 +9,12 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from urllib.parse import quote
 
+from reliability_suite.common.atomic import atomic_write
 from reliability_suite.data.images import ImageFile
-from reliability_suite.downloads.archives import unpack
+from reliability_suite.downloads.archives import RemoteFile, ZippedImages, unpack
 from reliability_suite.downloads.client import CONNECTIONS, Address, Client
 from reliability_suite.downloads.failures import DamagedError, FetchError, UnreachableError
-from reliability_suite.downloads.placing import put
 from reliability_suite.downloads.progress import bar
-from reliability_suite.downloads.zipped_images import RemoteFile, ZippedImages
 from reliability_suite.errors import DataError
 
 _FAILURES_BEFORE_GIVING_UP = 10
@@ -34,7 +33,7 @@ class Source(ABC):
 
     def at_hand(self, folder: Path) -> list[Path]:
         """Its archives that someone has put in the folder."""
-        return [folder / one.name for one in self.addresses if (folder / one.name).is_file()]
+        return [path for address in self.addresses if (path := folder / address.name).is_file()]
 
     def by_hand(self, folder: Path) -> str | None:
         """What to do, if no program can."""
@@ -90,7 +89,7 @@ class File(Source):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Images(Source):
-    """Only those that are needed, out of its zips or, where they are `served`, one by one."""
+    """Fetches only the images that are needed, out of its zips or, where they are `served`, one by one."""
 
     into: str
     each: int  # about, in bytes
@@ -104,15 +103,14 @@ class Images(Source):
             with _dropped_if_damaged(archive, ours=False):
                 self._take(ZippedImages(archive), images)
         if self.served:
-            one = Address(self.served, self.each)
-            origin = client.shown(self.served)
-            self._save(images, lambda name: client.read(replace(one, url=one.url + quote(name))), origin)
+            origin = client.shown(url := self.served)
+            self._save(images, lambda name: client.read(Address(url + quote(name), self.each)), origin)
         for address in () if self.served else self.addresses:
             archive = folder / address.name
             if address.by_hand or archive.exists() or not _absent(images):
                 continue
             if length := client.length_if_ranged(address):
-                self._take(ZippedImages(RemoteFile(client, replace(address, size=length), length)), images)
+                self._take(ZippedImages(RemoteFile(client, replace(address, size=length))), images)
             else:
                 client.download(address, archive)  # and kept, since a larger sample takes more from it
                 with _dropped_if_damaged(archive, ours=True):
@@ -122,16 +120,19 @@ class Images(Source):
 
     def _take(self, archive: ZippedImages, images: Collection[Path]) -> None:
         with closing(archive):
-            self._save([one for one in images if one.name in archive.members], archive.read, archive.name)
+            self._save([path for path in images if path.name in archive.members], archive.read, archive.name)
 
     def _save(self, images: Collection[Path], read: Callable[[str], bytes], origin: str) -> None:
         failures: list[FetchError | OSError] = []
 
         def save(image: Path) -> None:
-            hopeless = any(isinstance(one, UnreachableError | OSError) for one in failures)
+            hopeless = any(isinstance(error, UnreachableError | OSError) for error in failures)
             if not hopeless and len(failures) < _FAILURES_BEFORE_GIVING_UP:
                 try:
-                    put(read(image.name), image, ImageFile.checked)
+                    content = read(image.name)
+                    with atomic_write(image) as part:
+                        part.write_bytes(content)
+                        ImageFile.checked(part)
                 except (FetchError, OSError) as error:
                     failures.append(error)
                 except DataError:
@@ -147,7 +148,7 @@ class Images(Source):
 
 
 def _absent(images: Collection[Path]) -> list[Path]:
-    return sorted(one for one in images if not one.exists())
+    return sorted(image for image in images if not image.exists())
 
 
 @contextmanager

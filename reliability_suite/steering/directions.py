@@ -26,7 +26,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibration:
-    """Its figures are [layer, head], and its directions [layer, head, head size]."""
+    """Ranks the heads. Scores are [layer, head], and directions [layer, head, head size]."""
 
     items: Sequence[PropositionItem]
     readings: HeadReadings
@@ -74,7 +74,7 @@ class Calibration:
         return self._choice(torch.tensor(accuracy).view(outputs.shape[1:3]), count, direction)
 
     def _grounding(self, among: Tensor | bool = True) -> Tensor:
-        """The hallucinated affirmations' mean gradient, less its part along the grounded ones'."""
+        """The hallucinated affirmations' mean gradient, minus its part along the grounded ones'."""
         hallucinated, grounded = (
             self.readings.gradients[self._answered(label, "yes") & among].mean(0) for label in ("no", "yes")
         )
@@ -82,7 +82,7 @@ class Calibration:
         return normalize(hallucinated - (hallucinated * shared).sum(-1, keepdim=True) * shared, dim=-1)
 
     def _choice(self, ranking: Tensor, count: int, unit_directions: Tensor) -> Choice:
-        """At strength 1, a head moves as far as its output usually lies from its mean."""
+        """Take the best heads. At strength 1, one moves as far as its output usually lies from its mean."""
         best = ranking.flatten().argsort(descending=True, stable=True)[:count]
         spread = self.readings.outputs.var(0).sum(-1, keepdim=True).sqrt()
         heads = [divmod(index, ranking.shape[1]) for index in best.tolist()]
@@ -92,8 +92,8 @@ class Calibration:
         features, truth, half = scale(outputs.double().numpy()), false.numpy(), self._half.numpy()
         probe = LogisticRegression(max_iter=1000)
         return sum(
-            probe.fit(features[one], truth[one]).score(features[~one], truth[~one]) / 2
-            for one in (half, ~half)
+            probe.fit(features[fold], truth[fold]).score(features[~fold], truth[~fold]) / 2
+            for fold in (half, ~half)
         )
 
     def _answered(self, label: str, reading: str) -> Tensor:

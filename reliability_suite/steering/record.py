@@ -16,13 +16,13 @@ RATES = {"false_positive_rate": ("no",), "false_negative_rate": ("yes",), "accur
 
 
 def change(rate: str, before: Sequence[PropositionItem], after: Sequence[PropositionItem]) -> stats.Estimate:
-    """Paired on the same propositions, and clustered by image."""
+    """The change in a rate, paired on the same propositions and clustered by image."""
     pairs = [pair for pair in zip(before, after, strict=True) if pair[0].label in RATES[rate]]
     was, now = (
-        [(one.reading == one.label) == (rate == "accuracy") for one in side]
+        [(item.reading == item.label) == (rate == "accuracy") for item in side]
         for side in zip(*pairs, strict=True)
     )
-    return stats.paired_rate_diff(was, now, [one.image_hash for one, _ in pairs])
+    return stats.paired_rate_diff(was, now, [item.image_hash for item, _ in pairs])
 
 
 class Method(BaseModel):
@@ -57,9 +57,9 @@ class SteeringStudy(Study):
     calibration_accuracy: list[tuple[float, float]]  # by strength
     reach: Reach
     methods: dict[str, Method]
-    beyond_thresholds: dict[str, stats.Estimate]  # PGS's false-negative rate less each matched control's
+    beyond_thresholds: dict[str, stats.Estimate]  # PGS's false-negative rate minus each control's
     frontier: list[tuple[float, float]]
 
     @property
     def beats_thresholds(self) -> bool:
-        return all(one.high is not None and one.high < 0 for one in self.beyond_thresholds.values())
+        return all(gap.high is not None and gap.high < 0 for gap in self.beyond_thresholds.values())

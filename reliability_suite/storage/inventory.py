@@ -17,12 +17,12 @@ from reliability_suite.storage.log import (
     ROOT,
     WRITERS_LOCK,
     Label,
-    Users,
+    ReaderLocks,
     intact_lines,
     wrap_store_errors,
 )
 
-_JOURNAL = re.compile(r"(judge-|fluency-)?[0-9a-f]{32}")
+_LOG_FOLDER = re.compile(r"(judge-|fluency-)?[0-9a-f]{32}")
 _ID_DIGITS = 10
 
 
@@ -46,14 +46,14 @@ class Entry:
 
 
 def entries_in(store: Path) -> list[Entry]:
-    """The most recently used first. It writes nothing."""
+    """List the store, the most recently used first. It writes nothing."""
     if not store.is_dir():
         raise StorageError(f"there is no trace store at {store}; name one with --store")
     entries = []
     with wrap_store_errors(store):
         for folder in (store / ROOT).iterdir() if (store / ROOT).exists() else ():
             with suppress(FileNotFoundError):  # pruned meanwhile
-                if _JOURNAL.fullmatch(folder.name) and not folder.is_symlink() and _files(folder):
+                if _LOG_FOLDER.fullmatch(folder.name) and not folder.is_symlink() and _files(folder):
                     entries.append(_entry(folder))
     return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
 
@@ -61,7 +61,7 @@ def entries_in(store: Path) -> list[Entry]:
 def chosen(
     entries: Sequence[Entry], ids: Collection[str], age: timedelta | None, size_to_keep: int | None
 ) -> list[Entry]:
-    """Those that are named or too old, and then the oldest until the rest fit."""
+    """Choose what to prune: the entries that are named or too old, then the oldest until the rest fit."""
     going = [_named(entries, start) for start in ids]
     if age is not None:
         going += [entry for entry in entries if datetime.now() - entry.last_used > age]
@@ -73,11 +73,11 @@ def chosen(
 
 
 def remove(entry: Entry, store: Path) -> bool:
-    """False if a run is using it, or has since it was listed."""
-    folder, users = entry.folder, Users(entry.folder)
-    with wrap_store_errors(store), users.door:
+    """Delete an entry. False if a run is using it, or has since it was listed."""
+    folder, readers = entry.folder, ReaderLocks(entry.folder)
+    with wrap_store_errors(store), readers.guard:
         files = _files(folder)
-        if users.present() or (files and _last_used(files) != entry.last_used):
+        if readers.any_held() or (files and _last_used(files) != entry.last_used):
             return False
         for path in (*files, folder / WRITERS_LOCK):
             path.unlink(missing_ok=True)

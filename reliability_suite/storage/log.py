@@ -1,4 +1,4 @@
-"""Records that outlast a kill: a folder in which each process appends to a log of its own."""
+"""An append-only record log that survives a kill: a folder in which each process has a file of its own."""
 
 import os
 import re
@@ -29,7 +29,7 @@ Bookmarks = dict[Path, int]  # how far each log has been read
 
 
 class Label(BaseModel):
-    """Whose records a journal holds, for people. Nothing is reused by it."""
+    """Whose records a log holds, for people. Nothing is reused by it."""
 
     name: str = ""
     family: str = ""
@@ -42,7 +42,7 @@ class _Record(BaseModel, Generic[Value]):
 
 
 def try_lock(lock: BaseFileLock) -> bool:
-    """The system frees a lock when its holder dies."""
+    """Take a lock unless it is held. The system frees a lock when its holder dies."""
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -58,18 +58,18 @@ def wrap_store_errors(store: Path | str) -> Iterator[None]:
         raise StorageError(f"the trace store {store} cannot be used: {error.strerror}") from None
 
 
-class Users:
-    """The processes that use a journal. Each holds a lock of its own, which it takes at the door."""
+class ReaderLocks:
+    """Tracks the processes that use a log. Each holds a lock of its own, so that pruning skips the log."""
 
-    def __init__(self, journal: Path) -> None:
-        self._folder, self._journal = journal.parent / "users", journal.name
-        self.door = FileLock(self._folder / "door")
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._name = folder.parent / "users", folder.name
+        self.guard = FileLock(self._folder / "door")  # held to take a lock, and to prune
 
     @contextmanager
-    def joined(self) -> Iterator[None]:
-        path = self._folder / f"{self._journal}.{uuid.uuid4().hex}"
+    def holding(self) -> Iterator[None]:
+        path = self._folder / f"{self._name}.{uuid.uuid4().hex}"
         lock = FileLock(path)
-        with self.door:
+        with self.guard:
             lock.acquire()
         try:
             yield
@@ -78,9 +78,9 @@ class Users:
                 path.unlink()
             lock.release()
 
-    def present(self) -> bool:
-        """Ask while holding the door. It clears away the locks of killed processes."""
-        for path in self._folder.glob(f"{self._journal}.*"):
+    def any_held(self) -> bool:
+        """Whether the log is in use; ask while holding `guard`. It removes the locks of killed processes."""
+        for path in self._folder.glob(f"{self._name}.*"):
             if not try_lock(lock := FileLock(path)):
                 return True
             path.unlink(missing_ok=True)
@@ -110,7 +110,7 @@ class RecordLog(Generic[Value]):
         """Keep it from being pruned, and note the use. A read-only store is read without either."""
         with ExitStack() as stack:
             with suppress(OSError):
-                stack.enter_context(Users(self._folder).joined())
+                stack.enter_context(ReaderLocks(self._folder).holding())
                 self._mark_used()
             yield
 
@@ -162,27 +162,25 @@ class RecordLog(Generic[Value]):
         with wrap_store_errors(self._store):
             self._folder.mkdir(parents=True, exist_ok=True)
             with self._log.open("ab") as log:
-                log.writelines(body + _seal(body) for body in bodies)
+                log.writelines(body + _checksum(body) for body in bodies)
                 log.flush()
                 os.fsync(log.fileno())
 
     def _mark_used(self) -> None:
         self._folder.mkdir(exist_ok=True)
-        for path, content in (
-            (self._folder.parent / ".gitignore", b"*\n"),
-            (self._folder / LABEL, self._label),
-        ):
+        files = {self._folder.parent / ".gitignore": b"*\n", self._folder / LABEL: self._label}
+        for path, content in files.items():
             if not path.exists() or path.read_bytes() != content:
                 path.write_bytes(content)
         (self._folder / LABEL).touch()
 
 
-def _seal(body: bytes) -> bytes:
-    """The end of a record's line. Damage that leaves valid JSON would otherwise go unseen."""
+def _checksum(body: bytes) -> bytes:
+    """The end of a record's line, with its hash. Damage that leaves valid JSON would otherwise go unseen."""
     return f',"hash":"{hash_bytes(body)}"}}\n'.encode()
 
 
-_SEAL_LENGTH = len(_seal(b""))
+_CHECKSUM_LENGTH = len(_checksum(b""))
 
 
 def intact_lines(
@@ -199,5 +197,5 @@ def intact_lines(
             start = _KEY.match(line, line.rfind(_START))  # the record before may have lost its end
             if start and (keys is None or start[1].decode() in keys):
                 record = line[start.start() :]
-                if record.endswith(_seal(record[:-_SEAL_LENGTH])):
+                if record.endswith(_checksum(record[:-_CHECKSUM_LENGTH])):
                     yield start[1].decode(), record

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.downloads import archives, placing, zipped_images
+from reliability_suite.common.atomic import unfinished
+from reliability_suite.downloads import archives
 from reliability_suite.downloads.archives import unpack
 from reliability_suite.downloads.failures import DamagedError
 from tests.fetching.conftest import visible
@@ -71,10 +72,10 @@ def test_a_huge_member_is_refused_on_its_header_alone():
 
 
 def test_a_huge_image_in_a_zip_is_refused(monkeypatch):
-    monkeypatch.setattr(zipped_images, "MOST_PER_READ", 1000)
+    monkeypatch.setattr(archives, "MOST_PER_READ", 1000)
     Path("a.zip").write_bytes(zipped(GOOD))
     with pytest.raises(DamagedError, match=r"its 2\.jpg is over 1 kB"):
-        zipped_images.ZippedImages(Path("a.zip")).read("2.jpg")
+        archives.ZippedImages(Path("a.zip")).read("2.jpg")
 
 
 @pytest.mark.parametrize("length", range(0, 4608, 256))
@@ -99,7 +100,7 @@ def test_files_that_are_there_stay_as_they_are():
 
 
 def test_what_a_killed_unpacking_left_is_dropped():
-    left = placing.unfinished(Path("data/dogs/unpacking")) / "Images/a/3.jpg"
+    left = unfinished(Path("data/dogs/unpacking")) / "Images/a/3.jpg"
     left.parent.mkdir(parents=True)
     left.write_bytes(b"half")
     assert unpacked("a.tar", tarred(GOOD)) == [*GOOD]

@@ -126,7 +126,7 @@ def test_a_silent_hub_is_an_error_for_a_model_that_is_not_cached(server, monkeyp
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_cache_without_the_weights_is_lacking(listed, published, data):
     """transformers leaves no listing of the repository in the cache."""
-    hub.settings_folder("lab/demo")
+    hub.Snapshot("lab/demo")
     if not listed:
         shutil.rmtree(Path(constants.HF_HUB_CACHE, "models--lab--demo/trees"), ignore_errors=True)
     outcome = data("check", "model", "--model=lab/demo")

@@ -18,7 +18,7 @@ NAME_A_BASE = "name the model that it was trained from with --base"
 
 
 def parse(path: Path, shape: type[Parsed], content: dict[str, Any] | None = None) -> Parsed:
-    """A settings file, checked."""
+    """Read a settings file, and check it against `shape`."""
     try:
         return shape.model_validate(read_json(path) if content is None else content)
     except ValidationError as error:
@@ -72,7 +72,7 @@ class Checkpoint:
 
     @cached_property
     def weight_folders(self) -> list[Folder]:
-        """The folder of a whole model, then those whose weights lie over it."""
+        """The folder of a whole model, then those of the adapters on top of it."""
         used: list[Folder] = []
         for folder in self.folders:
             used.insert(0, folder)

@@ -1,4 +1,4 @@
-"""Filling a network with weights, strictly: nothing missing, left over or misshapen."""
+"""Loading a state dict into a network, strictly: nothing missing, left over or misshapen."""
 
 from collections.abc import Callable, Collection, Mapping
 

@@ -1,6 +1,5 @@
 """One folder of model files: finding them, hashing them, and noticing when they change."""
 
-import json
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -8,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from reliability_suite.common.hashing import hash_file
-from reliability_suite.errors import ModelError
+from reliability_suite.data import records
+from reliability_suite.errors import DataError, MissingDataError, ModelError
 from reliability_suite.models.checkpoints import hub
 
 _WHOLE = ("model.safetensors", "pytorch_model.safetensors", "pytorch_model.bin")
@@ -22,12 +22,13 @@ _TRAINING_RECORDS = ("trainer_state.json", "*results.json")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a settings file, reporting any fault as the model's."""
     try:
-        content = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        raise ModelError(f"{path} is missing") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise ModelError(f"{path} cannot be read as JSON: {error}") from None
+        content = records.read_json(path)
+    except MissingDataError as error:
+        raise ModelError(str(error)) from None
+    except DataError as error:
+        raise ModelError(f"{path.name} cannot be read as JSON: {error}") from None
     if not isinstance(content, dict):
         raise ModelError(f"{path} does not hold a JSON object")
     return content
@@ -36,7 +37,11 @@ def read_json(path: Path) -> dict[str, Any]:
 class Folder:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.path = hub.settings_folder(source)
+        self.path = Path(source).expanduser()
+        if self.path.exists() and not self.path.is_dir():
+            raise ModelError(f"{self.path} is a file; name the checkpoint's folder")
+        self._snapshot = None if self.path.is_dir() else hub.Snapshot(source)
+        self.path = self._snapshot.folder if self._snapshot else self.path
         self._target = self.path.resolve()
         self._versions: dict[Path, tuple[int, ...] | None] = {}
         self._use(self._settings_files())
@@ -50,7 +55,8 @@ class Folder:
     @cached_property
     def shards(self) -> list[Path]:
         """The files of a whole model's weights, chosen as transformers chooses them; or none."""
-        hub.fetch_first(self.source, self.path, [name.replace(".", "*.") for name in _WHOLE])
+        if self._snapshot:
+            self._snapshot.fetch_first([name.replace(".", "*.") for name in _WHOLE])
         for name in _WHOLE:
             if single := self.find(name):
                 return self._use([single])
@@ -60,10 +66,11 @@ class Folder:
 
     @cached_property
     def overlays(self) -> list[Path]:
-        """The files of weights that lie over a base model's."""
+        """The files of adapter weights, which apply on top of a base model's."""
         groups = [_ADAPTER] if self.shards else [_ADAPTER, *_EXTRAS]
-        for names in [] if self.shards else groups:
-            hub.fetch_first(self.source, self.path, names)
+        if self._snapshot and not self.shards:
+            for names in groups:
+                self._snapshot.fetch_first(names)
         return self._use(path for names in groups if (path := self.find(*names)))
 
     def without_weights(self) -> ModelError:
@@ -73,19 +80,17 @@ class Folder:
                 f"{self.path} holds DeepSpeed shards; merge them by running "
                 "`python zero_to_fp32.py . .` in that folder"
             )
-        if piece := min(self.path.glob("pytorch_model_fsdp*/*.distcp"), default=None) or min(
-            self.path.glob("*.distcp"), default=None
-        ):
+        if shards := sorted(self.path.glob("pytorch_model_fsdp*/*.distcp")) or [*self.path.glob("*.distcp")]:
             return ModelError(
                 f"{self.path} holds FSDP shards; merge them with "
-                f"`accelerate merge-weights {piece.parent} {self.path}`"
+                f"`accelerate merge-weights {shards[0].parent} {self.path}`"
             )
         if any(self.path.glob("*model-*-of-*")):
             return ModelError(f"{self.path} is half-written: it holds shards, but not their index")
         return ModelError(f"{self.path} holds no weights: no {_WHOLE[0]}, nor an index of shards")
 
     def hashes(self) -> dict[str, str]:
-        """Of the settings files, and of the weight files that have been asked for."""
+        """Hash the settings files, and the weight files that have been asked for."""
         files = sorted(self._versions)
         try:
             with ThreadPoolExecutor(8) as pool:
@@ -113,7 +118,7 @@ class Folder:
         return [path for path in paths if _holds_settings(path) and path.is_file()]
 
     def _key(self, file: Path) -> str:
-        """A processor's sub-folder repeats the names of the folder's own files."""
+        """A file's name in the hash. A processor's sub-folder repeats the names of the folder's own files."""
         inner = file.parent != self.path and file.parent.name in hub.PROCESSOR_FOLDERS
         return f"{file.parent.name}/{file.name}" if inner else file.name
 

@@ -23,7 +23,7 @@ def live_weights(module: nn.Module) -> Weights:
 
 def _lora(module: nn.Module) -> Lora | None:
     configs: dict[str, Any] = next(
-        filter(None, (getattr(one, "peft_config", None) for one in module.modules())), {}
+        filter(None, (getattr(layer, "peft_config", None) for layer in module.modules())), {}
     )
     if not configs:
         return None

@@ -30,7 +30,7 @@ def unwrapped(state: Mapping[str, Tensor], origin: str) -> dict[str, Tensor]:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """The tensors are mapped, so their bytes are read only when they are used."""
+    """Memory-map a weights file, so that a tensor's bytes are read only when it is used."""
     try:
         if path.suffix == ".safetensors":
             state = load_file(path)

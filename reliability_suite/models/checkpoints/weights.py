@@ -1,4 +1,4 @@
-"""A model's weights by key, gathered from its shards and from whatever lies over them."""
+"""A model's weights by key, gathered from its shards and its adapters."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -21,7 +21,7 @@ class Part(NamedTuple):
     replaces: bool = False  # whether its keys may repeat those of earlier parts
 
 
-class Entry(NamedTuple):
+class StoredTensor(NamedTuple):
     shape: torch.Size
     part: Part
 
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 class Weights:
     def __init__(self, name: str, parts: Sequence[Part]) -> None:
         self.name = name
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, StoredTensor] = {}
         self._parts = parts
         self._adapters: dict[str, list[Lora]] = {}
         for part in parts:
@@ -37,7 +37,7 @@ class Weights:
 
     @classmethod
     def of(cls, folders: Sequence[Folder]) -> Self:
-        """Each folder's weights lie over those of the ones before it."""
+        """Gather the folders' weights. Each folder's override those of the ones before it."""
         parts = []
         for folder in folders:
             config = folder.find(ADAPTER_CONFIG)
@@ -90,8 +90,8 @@ class Weights:
                 continue
             if key in self.entries and not part.replaces:
                 raise ModelError(f"{part.origin} holds {key}, and so does {self.entries[key].part.origin}")
-            self.entries[key] = Entry(tensor.shape, part)
-            self._adapters[key] = [one for one in self._adapters.get(key, []) if one is part.lora]
+            self.entries[key] = StoredTensor(tensor.shape, part)
+            self._adapters[key] = [lora for lora in self._adapters.get(key, []) if lora is part.lora]
         for key in part.lora.targets if part.lora else []:
             if part.lora and part.lora not in self._adapters.setdefault(key, []):
                 self._adapters[key].append(part.lora)
