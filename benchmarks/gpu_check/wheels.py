@@ -16,8 +16,8 @@ from . import REPOSITORY
 
 FOLDER = REPOSITORY / "wheels"
 _PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
-# The project itself is there for its version, which a run records. tests/conftest.py imports hypothesis.
-_REQUIRED = [_PROJECT["name"], *_PROJECT["dependencies"], "hypothesis"]
+# The project itself is there for its version, which a run records. The CUDA tests import the last two.
+_REQUIRED = [_PROJECT["name"], *_PROJECT["dependencies"], "hypothesis", "peft"]
 # Too large to carry, so the GPU machine must have them.
 _NOT_CARRIED = {"numpy", "pyarrow", "scikit-learn", "scipy", "torch"}
 _LIMIT_MIB = 52  # with the checkout, under 64

@@ -91,7 +91,7 @@ def test_arithmetic_is_counted_from_the_shapes():
 
 def test_wheels_follow_pyproject_and_leave_out_torch():
     names = {pin.partition("==")[0] for pin in wheels.pins({})}
-    assert {"tomli-w", "transformers", "pydantic-core", "hypothesis"} <= names
+    assert {"tomli-w", "transformers", "pydantic-core", "hypothesis", "peft"} <= names
     assert not names & {"torch", "sympy", "numpy", "playwright"}
 
 
