@@ -11,8 +11,11 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Adapter(Protocol):
-    """Modules among its attributes run in eval mode, without gradients, and are left as they were."""
+class Adapter:
+    """The abstract base of adapters. Modules among its attributes run in eval mode and are left unchanged.
+
+    A method may be assigned in `__init__`, so a missing one is found on loading, not by `abstractmethod`.
+    """
 
     end_ids: Collection[int]  # a reply's text ends at the first of these
     decoding: Decoding = Decoding()  # the model's defaults
@@ -25,12 +28,14 @@ class Adapter(Protocol):
 
     def decode(self, token_ids: list[int]) -> str:
         """Text, without control tokens."""
+        raise NotImplementedError
 
     def encode(self, text: str) -> list[int]:
         """Token ids, with no control token added. Only DynaHall needs it."""
+        raise NotImplementedError
 
 
-class MaskedAdapter(Adapter, Protocol):
+class MaskedAdapter(Adapter):
     """Supply embeddings and logits, and our loop does the rest."""
 
     mask_id: int
@@ -39,9 +44,11 @@ class MaskedAdapter(Adapter, Protocol):
 
     def embed(self, image: Any, prompt: str) -> "Tensor":
         """The templated prompt [P, H], image included."""
+        raise NotImplementedError
 
     def logits(self, prompts: Sequence["Tensor"], canvas: "Tensor") -> "Tensor":
         """What predicts each position [B, L, V] of the replies so far [B, L]. Prompts differ in length."""
+        raise NotImplementedError
 
 
 class Report(Protocol):
@@ -49,7 +56,7 @@ class Report(Protocol):
         """One step: the tokens [N] that it left from position `start` on, and its logits [N, V] there."""
 
 
-class LoopAdapter(Adapter, Protocol):
+class LoopAdapter(Adapter):
     """Run your own loop and report each step. It is taken to honour only the fields that `decoding` sets."""
 
     mask_id: int | None = None  # marks a position that has no token yet
@@ -57,3 +64,4 @@ class LoopAdapter(Adapter, Protocol):
 
     def run(self, image: Any, prompt: str, decoding: ResolvedDecoding, report: Report) -> None:
         """Decode one reply. The global random generators have been seeded."""
+        raise NotImplementedError

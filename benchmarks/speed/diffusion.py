@@ -111,7 +111,7 @@ def share(work: str, model: MaskedModel, runs: Sequence[tuple[Asked, Timed]], ta
 def recording(model: MaskedModel, asked: Asked, decoding: Decoding) -> Finding:
     device, ratios = model.device.type, []
     for _ in range(_RECORDING_TURNS):
-        with patch.object(Recorder, "note_guesses"):
+        with patch.object(Recorder, "note_top1"):
             bare = timed(device, lambda: model.generate(asked, decoding))
         full = timed(device, lambda: model.generate(asked, decoding, answers=("A", "B")))
         if [one.token_ids for one in bare.result] != [one.token_ids for one in full.result]:

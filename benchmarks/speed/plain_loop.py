@@ -18,13 +18,13 @@ def plain_loop(
     model: MaskedModel, image: Path, text: str, decoding: ResolvedDecoding
 ) -> tuple[list[int], list[int]]:
     """Greedy, by confidence, in one block. Gives each position's token and commit step."""
-    decoder, mask, length = model.network.model, model.alphabet.mask_id, decoding.length
+    decoder, mask, length = model.network.model, model.special_tokens.mask_id, decoding.length
     prompt = model._prompt(model._embed_image(Image.open(image).convert("RGB")), text, length)
     after = prompt.positions.max() + 1 + torch.arange(length)[:, None].expand(-1, 3)
     context, positions = prompt.embeddings[None], torch.cat([prompt.positions, after])[None].to(model.device)
     past = []
     if decoding.prefix_cache:
-        decoder(context, positions[:, :-length], keep=past)
+        decoder(context, positions[:, :-length], kv_out=past)
         past = [tuple(functional.pad(part, (0, 0, 0, length)) for part in layer) for layer in past]
         context, positions = context[:, :0], positions[:, -length:]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from reliability_suite.errors import ModelError
@@ -29,13 +30,17 @@ def rounding_of(model: Model) -> float:
 
 def check_adapter(adapter: object, decoding: Decoding | None = None) -> None:
     """Raise unless an adapter is repeatable, independent of its batch, and affected by the image."""
-    if failed := [one for one in contract_findings(load_model(adapter), decoding) if not one.passed]:
-        raise ModelError("; ".join(f"{one.name} fails: {one.detail}" for one in failed))
+    if failed := [found for found in contract_findings(load_model(adapter), decoding) if not found.passed]:
+        raise ModelError("; ".join(f"{name} fails: {detail}" for name, _, detail in failed))
 
 
 def contract_findings(model: Model, decoding: Decoding | None = None) -> Iterator[Finding]:
+    from reliability_suite.models.local import LocalModel
+
+    if not isinstance(model, LocalModel):
+        raise ModelError(f"{model.name} cannot be checked: that takes a model that runs in this process")
     resolved = model.resolve(decoding or Decoding(), "short_answer")
-    images, rounding = _pictures(), rounding_of(model)
+    images, rounding = _test_images(), rounding_of(model)
     asked = list(zip(images, _PROMPTS, strict=True))
     # Scores show a fault that is too small to change a token, and are not fooled by a near tie.
     (scout,) = model.decode_batch(asked[:1], resolved)
@@ -74,15 +79,10 @@ def _at_most(name: str, distance: float, limit: float, when: str) -> Finding:
 def _distance(first: Trace, second: Trace) -> float:
     """The largest difference in a watched score, over the steps before the two replies part ways."""
     largest = 0.0
-    for one, other in zip(first.scores, second.scores, strict=False):
-        if one.positions != other.positions or _written(first, one.step) != _written(second, other.step):
+    for left, right in zip(first.scores, second.scores, strict=False):
+        if left.positions != right.positions or _written(first, left.step) != _written(second, right.step):
             break
-        pairs = (
-            pair
-            for rows in zip(one.log_probs, other.log_probs, strict=True)
-            for pair in zip(*rows, strict=True)
-        )
-        largest = max(largest, *(abs(a - b) for a, b in pairs))
+        largest = max(largest, float(np.abs(np.subtract(left.log_probs, right.log_probs)).max(initial=0)))
         if first.revisions is not None:  # its later steps rest on samples that the trace does not hold
             break
     return largest
@@ -95,7 +95,7 @@ def _written(trace: Trace, step: int) -> Sequence[tuple[int, int]]:
     ]
 
 
-def _pictures() -> list[Image.Image]:
+def _test_images() -> list[Image.Image]:
     disc, stripes = Image.new("RGB", (224, 224), "white"), Image.new("RGB", (320, 200), "navy")
     ImageDraw.Draw(disc).ellipse((40, 40, 184, 184), "red")
     for left in range(0, 320, 40):

@@ -9,7 +9,8 @@ from reliability_suite.checks.contract import Finding
 from reliability_suite.checks.parity_records import ParityRecord
 from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Model
-from reliability_suite.models.base import IMAGE, Rendered
+from reliability_suite.models.base import IMAGE, Rendered, RendersPrompts, TokenizesImages
+from reliability_suite.models.pictures import wrap_image_errors
 from reliability_suite.sampling import Decoding, Trace
 
 _CODES_THAT_MAY_FLIP = 0.02  # a cell whose sign is near zero can round either way
@@ -21,9 +22,9 @@ def parity_findings(
     """The stages that the record allows, each feeding the next. Stop at the first failure."""
     file = ImageFile.checked(record.image)
     image = file.load()
-    with model.taking(file):
-        if rendered := model.render(image, record.prompt):
-            yield from _prompt_stages(model, record, rendered, image)
+    if isinstance(model, RendersPrompts):
+        with wrap_image_errors(model.name, file):
+            yield from _prompt_stages(model, record, model.render(image, record.prompt), image)
 
     top_ids = record.first_step_top_ids or []
     if top_ids or record.final_ids or record.reply is not None:
@@ -48,8 +49,9 @@ def _prompt_stages(
         mine, theirs = (_around_the_image(ids, ours.image_ids) for ids in (ours.ids, theirs))
         detail = f"{_first_difference(model, theirs, mine)}; compare the template and the tokenizer"
         yield Finding("prompt ids", mine == theirs, detail)
-    if len(in_image) > 1 and (codes := model.image_codes(image)):
-        flipped = sum(one != other for one, other in zip(codes, in_image, strict=False))
+    if len(in_image) > 1 and isinstance(model, TokenizesImages):
+        codes = model.image_codes(image)
+        flipped = sum(code != other for code, other in zip(codes, in_image, strict=False))
         detail = f"{flipped} of {len(codes)} differ; compare the image tokenizer, its dtype and the fit"
         yield Finding("image codes", flipped <= _CODES_THAT_MAY_FLIP * len(codes), detail)
 
@@ -66,7 +68,8 @@ def _first_difference(model: Model, theirs: Sequence[int], ours: Sequence[int]) 
 
     def spelt(ids: Sequence[int]) -> str:
         shown = ids[place : place + 6]
-        return f"{''.join('{image}' if one < 0 else model.token_text(one) for one in shown)!r} {list(shown)}"
+        text = "".join("{image}" if token < 0 else model.token_text(token) for token in shown)
+        return f"{text!r} {list(shown)}"
 
     return f"from token {place}, yours {spelt(theirs)}, ours {spelt(ours)}"
 
@@ -80,9 +83,7 @@ def _first_step(record: ParityRecord, trace: Trace, tolerance: float) -> Finding
         for position, (ids, scores) in enumerate(recorded):
             if ours := trace.first_scores(position + offset):
                 differences = [ours[token] - score for token, score in zip(ids, scores, strict=True)]
-                constant = (
-                    0 if record.first_step_top_logprobs else differences[0]
-                )  # logits have no fixed level
+                constant = 0 if record.first_step_top_logprobs else differences[0]  # logits have no level
                 gaps += [abs(difference - constant) for difference in differences]
         return max(gaps, default=float("inf"))
 

@@ -3,14 +3,16 @@
 from typing import Any
 
 from jinja2 import TemplateError
+from tokenizers import AddedToken, normalizers
 
 from reliability_suite.common.prompts import fill
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.folder import read_json
-from reliability_suite.models.control_tokens import ControlTokens
+from reliability_suite.scoring.markers import BARRED_TOKEN
 
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
+_BREAK = "\U0010fffd"  # a private-use character
 
 
 def conversation(prompt: str, system_prompt: str | None) -> list[dict[str, Any]]:
@@ -40,13 +42,52 @@ def processor_template(checkpoint: Checkpoint) -> str | None:
         raise ModelError(f"{path} cannot be read: {error}") from None
 
 
+class ControlTokens:
+    """Keeps a typed control token as text, with a break in it that the normaliser removes after matching."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        backend = getattr(tokenizer, "backend_tokenizer", None)  # a few old tokenizers are written in Python
+        # Some checkpoints do not mark their turn delimiters as special.
+        controls = {
+            token_id: token
+            for token_id, token in tokenizer.added_tokens_decoder.items()
+            if len(token.content.strip()) > 1 and (token.special or BARRED_TOKEN.fullmatch(token.content))
+        }
+        self.ids: dict[str, int] = {token.content: token_id for token_id, token in controls.items()}
+        self._can_hide = backend is not None
+        if backend is None:
+            return
+        backend.add_special_tokens(
+            [
+                AddedToken(old.content, lstrip=old.lstrip, rstrip=old.rstrip, normalized=False, special=True)
+                for old in controls.values()
+            ]
+        )
+        usual = [] if backend.normalizer is None else [backend.normalizer]
+        backend.normalizer = normalizers.Sequence([normalizers.Replace(_BREAK, ""), *usual])
+
+    def escape(self, text: str) -> str:
+        for token in [token for token in self.ids if token in text]:
+            while token in text:
+                text = text.replace(token, token[0] + _BREAK + token[1:])
+            # A unigram vocabulary can hold the token as an ordinary piece too.
+            spelt = self._tokenizer.encode(token[0] + _BREAK + token[1:], add_special_tokens=False)
+            if not self._can_hide or self.ids[token] in spelt:
+                raise SettingsError(f"a prompt holds {token}, which this tokenizer cannot write as text")
+        return text
+
+
 class ChatTokenizer:
-    def __init__(self, checkpoint: Checkpoint, tokenizer_class: Any) -> None:
+    def __init__(self, checkpoint: Checkpoint, class_name: str) -> None:
+        import transformers
+
         # Given no files at all, transformers builds an empty tokenizer without complaint.
         vocabulary = checkpoint.locate("tokenizer.json", "vocab.json")
         self.folder = folder = vocabulary.parent
         if vocabulary.name == "vocab.json" and not (folder / "merges.txt").is_file():
             raise ModelError(f"{folder / 'merges.txt'} is missing, and so is tokenizer.json")
+        tokenizer_class = getattr(transformers, class_name)
         try:
             self._tokenizer = tokenizer_class.from_pretrained(folder, trust_remote_code=False)
         except Exception as error:  # the tokenizers library raises bare Exceptions

@@ -10,13 +10,13 @@ from PIL import Image
 from torch import Tensor, nn
 
 from reliability_suite.common.hashing import hash_values
-from reliability_suite.models.base import Model, Row
 from reliability_suite.models.batching import Request
-from reliability_suite.models.masked import ImageTokens, MaskedModel
+from reliability_suite.models.local import Batch, LocalModel
+from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.pictures import with_noise
 from reliability_suite.models.prompt_batch import PromptBatch
-from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
-from reliability_suite.sampling.loop import Denoiser
+from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
+from reliability_suite.sampling.loop import DenoiserWrapper
 
 # The usual settings of both methods.
 _PLAUSIBLE_SHARE = 0.1  # of the likeliest token's probability
@@ -25,38 +25,40 @@ _VCD_SIGNAL = 0.75  # step 500 of VCD's noise schedule
 _MOST_EARLY_LAYERS = 8
 
 
-class _Contrasted(Denoiser):
+class _Contrasted(DenoiserWrapper):
     """A state is the usual one, then its rivals. They are zero at every other position."""
 
     def __init__(self, batch: PromptBatch, position: int) -> None:
-        self._batch, self._position, self.opening = batch, position, None
-        if batch.opening is not None:
-            self.opening = batch.opening[:, None]
+        super().__init__(batch)
+        self._batch, self._position = batch, position
+
+    def prefill(self) -> Tensor | None:
+        states = super().prefill()
+        return None if states is None else states[:, None]
 
     @abstractmethod
-    def _with_rivals(self, canvas: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _with_rivals(self, window: Tensor, start: int, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The usual states [R, L, H], and the rivals [R, K, H] of the one at the position."""
 
     @abstractmethod
     def _contrast(self, usual: Tensor, rivals: Tensor) -> Tensor:
         """Scores [N, V], from log-probabilities [N, V] and [N, K, V]."""
 
-    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
-        usual, here = self._with_rivals(canvas, rows)
-        rivals = here.new_zeros(*canvas.shape, *here.shape[1:])
-        rivals[:, self._position] = here
+    def states(self, window: Tensor, start: int, rows: Tensor) -> Tensor:
+        usual, here = self._with_rivals(window, start, rows)
+        rivals = here.new_zeros(*window.shape, *here.shape[1:])
+        rivals[:, self._position - start] = here
         return torch.cat([usual[:, :, None], rivals], dim=2)
 
     def head(self, states: Tensor) -> Tensor:
-        logits = self._batch.head(states[:, 0]).float()
+        logits = self.inner.head(states[:, 0]).float()
         here = states[:, 1:].flatten(1).any(1)
         if here.any():
             usual, rivals = logits[here].log_softmax(-1), states[here, 1:]
-            others = (
-                self._batch.head(rivals.flatten(0, 1)).float().log_softmax(-1).unflatten(0, rivals.shape[:2])
-            )
+            others = self.inner.head(rivals.flatten(0, 1)).float().log_softmax(-1)
+            scores = self._contrast(usual, others.unflatten(0, rivals.shape[:2]))
             unlikely = usual.exp() < _PLAUSIBLE_SHARE * usual.amax(-1, keepdim=True).exp()
-            logits[here] = self._contrast(usual, others).masked_fill(unlikely, -torch.inf)
+            logits[here] = scores.masked_fill(unlikely, -torch.inf)
         return logits
 
 
@@ -64,26 +66,28 @@ class _AgainstNoise(_Contrasted):
     def __init__(self, batch: PromptBatch, noisy: PromptBatch, position: int) -> None:
         super().__init__(batch, position)
         self._noisy = noisy
+        noisy.prefill()
 
-    def _with_rivals(self, canvas: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        return self._batch.states(canvas, rows), self._noisy.states(canvas, rows)[:, self._position, None]
+    def _with_rivals(self, window: Tensor, start: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+        usual, noisy = (batch.states(window, start, rows) for batch in (self._batch, self._noisy))
+        return usual, noisy[:, self._position - start, None]
 
     def _contrast(self, usual: Tensor, rivals: Tensor) -> Tensor:
         return 2 * usual - rivals[:, 0]
 
 
 class _AgainstEarlyLayer(_Contrasted):
-    def _with_rivals(self, canvas: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _with_rivals(self, window: Tensor, start: int, rows: Tensor) -> tuple[Tensor, Tensor]:
         decoder, column = self._batch.decoder, self._batch.column(self._position)
         half, early = max(1, len(decoder.layers) // 2), []
 
         def keep(module: nn.Module, inputs: object, output: tuple[Tensor, object]) -> None:
-            early.append(output[0][:, column].to(canvas.device))
+            early.append(output[0][:, column].to(window.device))
 
         with ExitStack() as hooks:
             for layer in list(decoder.layers)[: half : -(-half // _MOST_EARLY_LAYERS)]:
                 hooks.enter_context(layer.register_forward_hook(keep))
-            usual = self._batch.states(canvas, rows)
+            usual = self._batch.states(window, start, rows)
         return usual, decoder.norm(torch.stack(early, dim=1))
 
     def _contrast(self, usual: Tensor, rivals: Tensor) -> Tensor:
@@ -92,12 +96,14 @@ class _AgainstEarlyLayer(_Contrasted):
         return usual - rivals[torch.arange(len(usual)), divergence.argmax(1)]
 
 
-class _ContrastedModel(Model):
+class _ContrastedModel(LocalModel):
+    """A masked model, whose weights and batches it shares."""
+
     def __init__(self, plain: MaskedModel, position: int) -> None:
         super().__init__(plain.name, plain.options)
         self._plain, self._position = plain, position
-        self.family, self.defaults = plain.family, plain.defaults
-        self.usual_batch_size = plain.usual_batch_size
+        self.family, self.usual_batch_size = plain.family, plain.usual_batch_size
+        self.records = plain.records - {"attention"}
 
     @property
     def fingerprint(self) -> str | None:
@@ -107,45 +113,45 @@ class _ContrastedModel(Model):
     def token_text(self, token_id: int) -> str:
         return self._plain.token_text(token_id)
 
-    def _token_ids(self, text: str) -> Sequence[int]:
-        return self._plain._token_ids(text)
+    def token_ids(self, text: str) -> Sequence[int]:
+        return self._plain.token_ids(text)
 
-    def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
-        return self._plain._unhonoured(decoding, resolved)
+    def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:
+        return self._plain.resolve(decoding, task)
 
-    def _length(self, image: Image.Image, request: Request) -> int:
-        return self._plain._length(image, request)
+    def count_tokens(self, image: Image.Image, request: Request) -> int:
+        return self._plain.count_tokens(image, request)
 
-    def _token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
-        return self._plain._token_budget(decoding, longest)
+    def token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
+        return self._plain.token_budget(decoding, longest)
+
+    def modules(self) -> Iterable[nn.Module]:
+        return self._plain.modules()
+
+    def encode_image(self, image: Image.Image) -> Any:
+        return self._plain.encode_image(image)
 
     def _load(self) -> None:
         self._plain.load()
-
-    def _modules(self) -> Iterable[nn.Module]:
-        return self._plain._modules()
-
-    def _encode(self, image: Image.Image) -> Any:
-        return self._plain._encode(image)
 
 
 class Vcd(_ContrastedModel):
     """Visual contrastive decoding: the image against a noisy copy of it."""
 
-    def _encode(self, image: Image.Image) -> tuple[ImageTokens, ImageTokens]:
-        return self._plain._encode(image), self._plain._encode(with_noise(image, _VCD_SIGNAL))
+    def encode_image(self, image: Image.Image) -> Any:
+        return self._plain.encode_image(image), self._plain.encode_image(with_noise(image, _VCD_SIGNAL))
 
-    def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
+    def _decode(self, batch: Batch) -> list[Trace]:
         clean, noisy = (
-            self._plain._batch([row._replace(image=row.image[which]) for row in rows], decoding)
+            self._plain.denoiser([row._replace(image=row.image[which]) for row in batch.rows], batch.decoding)
             for which in (0, 1)
         )
-        return self._plain._denoise(_AgainstNoise(clean, noisy, self._position), rows, decoding, watch)
+        return self._plain.denoise(_AgainstNoise(clean, noisy, self._position), batch)
 
 
 class Dola(_ContrastedModel):
     """The last layer against the one in the first half that differs most from it."""
 
-    def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
-        batch = _AgainstEarlyLayer(self._plain._batch(rows, decoding), self._position)
-        return self._plain._denoise(batch, rows, decoding, watch)
+    def _decode(self, batch: Batch) -> list[Trace]:
+        plain = self._plain.denoiser(batch.rows, batch.decoding)
+        return self._plain.denoise(_AgainstEarlyLayer(plain, self._position), batch)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 KeysAndValues = tuple[Tensor, Tensor]  # each [B, key heads, N, head_size]
+Rope = tuple[Tensor, Tensor]  # cosines and sines, each [B, 1, N, head_size / 2]
 
 _TILE, _TILE_STEP = 2**18, 128  # numbers in a tile of the feed-forward layer, and channels
 
@@ -26,6 +27,7 @@ class DecoderConfig(BaseModel):
     rope_theta: PositiveFloat
     max_position_embeddings: PositiveInt
     qkv_bias: bool
+    head_dim: PositiveInt | None = None
     mrope_section: tuple[int, int, int] | None = None
     rope_full_precision: bool = False
     hidden_act: Literal["silu"] = "silu"
@@ -45,10 +47,8 @@ class DecoderConfig(BaseModel):
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
-        if (
-            self.hidden_size % (2 * self.num_attention_heads)
-            or self.num_attention_heads % self.num_key_value_heads
-        ):
+        ragged = self.head_dim is None and self.hidden_size % self.num_attention_heads
+        if ragged or self.head_size % 2 or self.num_attention_heads % self.num_key_value_heads:
             raise ValueError("the width and the numbers of heads do not divide each other")
         if self.mrope_section and 2 * sum(self.mrope_section) != self.head_size:
             raise ValueError(f"mrope_section must sum to {self.head_size // 2}, half the size of a head")
@@ -56,7 +56,7 @@ class DecoderConfig(BaseModel):
 
     @property
     def head_size(self) -> int:
-        return self.hidden_size // self.num_attention_heads
+        return self.head_dim or self.hidden_size // self.num_attention_heads
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ class GatedMLP(nn.Module):
         """So many inner channels at a time, which then stay in the processor's cache."""
         result = torch.zeros_like(x)
         weights = self.gate_proj.weight, self.up_proj.weight, self.down_proj.weight.T
-        for gate, up, down in zip(*(one.split(width) for one in weights), strict=True):
+        for gate, up, down in zip(*(weight.split(width) for weight in weights), strict=True):
             result.addmm_(functional.silu(x @ gate.T, inplace=True).mul_(x @ up.T), down)
         return result
 
@@ -111,26 +111,21 @@ class Attention(nn.Module):
         super().__init__()
         self.head_size = config.head_size
         self.group_size = config.num_attention_heads // config.num_key_value_heads
+        query_size = config.num_attention_heads * config.head_size
         key_size = config.num_key_value_heads * config.head_size
-        self.q_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=config.qkv_bias)
+        self.q_proj = nn.Linear(config.hidden_size, query_size, bias=config.qkv_bias)
         self.k_proj = nn.Linear(config.hidden_size, key_size, bias=config.qkv_bias)
         self.v_proj = nn.Linear(config.hidden_size, key_size, bias=config.qkv_bias)
-        self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
+        self.o_proj = nn.Linear(query_size, config.hidden_size, bias=False)
 
     def forward(
-        self,
-        x: Tensor,
-        cos: Tensor,
-        sin: Tensor,
-        visible: Tensor | None,
-        past: KeysAndValues | None,
-        *,
-        wanted: slice,
+        self, x: Tensor, rope: Rope, attention_mask: Tensor | None, past: KeysAndValues | None, wanted: slice
     ) -> tuple[Tensor, KeysAndValues]:
         query, key, value = (
-            projection(some).unflatten(-1, (-1, self.head_size)).transpose(1, 2)  # [B, heads, N, head_size]
-            for projection, some in ((self.q_proj, x[:, wanted]), (self.k_proj, x), (self.v_proj, x))
+            projection(inputs).unflatten(-1, (-1, self.head_size)).transpose(1, 2)  # [B, heads, N, head_size]
+            for projection, inputs in ((self.q_proj, x[:, wanted]), (self.k_proj, x), (self.v_proj, x))
         )
+        cos, sin = rope
         query, key = rotate(query, cos[:, :, wanted], sin[:, :, wanted]), rotate(key, cos, sin)
         own = key, value
         if past is not None:
@@ -140,7 +135,7 @@ class Attention(nn.Module):
         # Heads that share keys are laid end to end, so no key is copied. enable_gqa, together with a mask,
         # can force CUDA onto the unfused kernel.
         grouped = query.reshape(len(x), key.shape[1], -1, self.head_size)
-        mixed = functional.scaled_dot_product_attention(grouped, key, value, attn_mask=visible)
+        mixed = functional.scaled_dot_product_attention(grouped, key, value, attn_mask=attention_mask)
         return self.o_proj(mixed.reshape(query.shape).transpose(1, 2).flatten(2)), own
 
 
@@ -153,15 +148,9 @@ class Layer(nn.Module):
         self.mlp = GatedMLP(config.hidden_size, config.intermediate_size)
 
     def forward(
-        self,
-        x: Tensor,
-        cos: Tensor,
-        sin: Tensor,
-        visible: Tensor | None,
-        past: KeysAndValues | None,
-        wanted: slice,
+        self, x: Tensor, rope: Rope, attention_mask: Tensor | None, past: KeysAndValues | None, wanted: slice
     ) -> tuple[Tensor, KeysAndValues]:
-        mixed, own = self.self_attn(self.input_layernorm(x), cos, sin, visible, past, wanted=wanted)
+        mixed, own = self.self_attn(self.input_layernorm(x), rope, attention_mask, past, wanted)
         x = x[:, wanted] + mixed
         return x + self.mlp(self.post_attention_layernorm(x)), own
 
@@ -178,26 +167,26 @@ class Decoder(nn.Module):
         self,
         embeddings: Tensor,
         positions: Tensor,
-        visible: Tensor | None = None,
+        attention_mask: Tensor | None = None,
         past: Sequence[KeysAndValues] | None = None,
-        keep: list[KeysAndValues] | None = None,
+        kv_out: list[KeysAndValues] | None = None,
         last: int | None = None,
     ) -> Tensor:
         """Final states for embeddings [B, N, H] at positions [B, N, 3], or for only the `last` of them.
 
         They also attend to each layer's `past`, whose final N columns are room for their own keys and values.
-        `visible` [B, keys] hides padding. Each layer's own keys and values are added to `keep`.
+        `attention_mask` [B, keys] hides padding. Each layer's own keys and values are added to `kv_out`.
         """
         angles = self._angles(positions)[:, None]
         precision = torch.float32 if self.config.rope_full_precision else embeddings.dtype
-        cos, sin = angles.cos().to(precision), angles.sin().to(precision)
-        mask = None if visible is None else visible[:, None, None, :]
+        rope = angles.cos().to(precision), angles.sin().to(precision)
+        mask = None if attention_mask is None else attention_mask[:, None, None, :]
         x = embeddings
         for index, layer in enumerate(self.layers):
             wanted = slice(-last, None) if last and index == len(self.layers) - 1 else slice(None)
-            x, own = layer(x, cos, sin, mask, past[index] if past else None, wanted)
-            if keep is not None:
-                keep.append(own)
+            x, own = layer(x, rope, mask, past[index] if past else None, wanted)
+            if kv_out is not None:
+                kv_out.append(own)
         return self.norm(x)
 
     def _angles(self, positions: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ def share_cores(processes: int) -> None:
         torch.set_num_threads(max(1, torch.get_num_threads() // processes))
 
 
-def where_it_lies(module: torch.nn.Module, options: ModelOptions) -> ModelOptions:
+def infer_device(module: torch.nn.Module, options: ModelOptions) -> ModelOptions:
     """The options with the device and dtype of a live module, which is never moved."""
     largest = max(module.parameters(), key=torch.Tensor.numel, default=None)
     if largest is None:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from reliability_suite.models.prompt_batch import PromptBatch
 from reliability_suite.models.steering import Steering
 from reliability_suite.sampling import Trace
-from reliability_suite.sampling.loop import Denoiser
+from reliability_suite.sampling.loop import Denoiser, DenoiserWrapper
 from reliability_suite.sampling.trace import Steered
 
 
@@ -36,37 +36,31 @@ def _projection(batch: PromptBatch, layer: int) -> nn.Linear:
     return cast(nn.Linear, batch.decoder.get_submodule(f"layers.{layer}.self_attn.o_proj"))
 
 
-class SteeredBatch(Denoiser):
+class SteeredBatch(DenoiserWrapper):
     """Steers a row for as long as its position is masked. `inner` is the batch, or something around it."""
 
-    def __init__(self, inner: Denoiser, batch: PromptBatch, steering: Steering, mask_id: int) -> None:
-        self._inner, self._batch, self._mask_id = inner, batch, mask_id
-        self._position = steering.plan.position
-        edits = steering.edits(batch.decoder.config) if batch.computes(self._position) else {}
+    def __init__(self, inner: Denoiser, batch: PromptBatch, steering: Steering) -> None:
+        super().__init__(inner)
+        self._batch, self._position = batch, steering.plan.position
+        edits = steering.edits(batch.decoder.config)
         self._edits = {layer: edit.to(_projection(batch, layer).weight) for layer, edit in edits.items()}
-        self.opening = inner.opening
         self._passes = torch.zeros(len(batch.prompts), dtype=torch.long)
 
-    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
-        masked = canvas[:, self._position : self._position + 1] == self._mask_id
-        if not (self._edits and masked.any()):
-            return self._inner.states(canvas, rows)
+    def states(self, window: Tensor, start: int, rows: Tensor) -> Tensor:
+        column = self._position - start
+        masked = window[:, column : column + 1] == self._batch.mask_id
+        if not (self._edits and column >= 0 and self._batch.computes(self._position) and masked.any()):
+            return self.inner.states(window, start, rows)
         self._passes[rows.cpu()] += masked[:, 0].cpu()
 
         def steer(layer: int, outputs: Tensor) -> Tensor:
             return outputs + masked.to(outputs) * self._edits[layer]
 
         with editing(self._batch, self._position, self._edits, steer):
-            return self._inner.states(canvas, rows)
+            return self.inner.states(window, start, rows)
 
-    def head(self, states: Tensor) -> Tensor:
-        return self._inner.head(states)
-
-    def noted(self, traces: Sequence[Trace]) -> list[Trace]:
-        return [
-            trace.model_copy(update={"steered": Steered(self._position, passes)})
-            for trace, passes in zip(traces, self._passes.tolist(), strict=True)
-        ]
+    def annotate(self, trace: Trace, row: int) -> Trace:
+        return trace.model_copy(update={"steered": Steered(self._position, int(self._passes[row]))})
 
 
 class HeadReadings(NamedTuple):
@@ -76,20 +70,20 @@ class HeadReadings(NamedTuple):
     gradients: Tensor  # of the margin
 
 
-def margins(batch: PromptBatch, position: int, mask_id: int, yes: Sequence[int], no: Sequence[int]) -> Tensor:
+def margins(batch: PromptBatch, position: int, yes: Sequence[int], no: Sequence[int]) -> Tensor:
     """Each reply's margin [B] at `position`, while the whole reply is masked."""
     device = batch.prompts[0].embeddings.device
-    canvas = torch.full((len(batch.prompts), batch.length), mask_id, device=device)
-    logits = batch.head(batch.states(canvas, torch.arange(len(canvas), device=device))[:, position]).float()
+    canvas = torch.full((len(batch.prompts), batch.length), batch.mask_id, device=device)
+    rows = torch.arange(len(canvas), device=device)
+    logits = batch.head(batch.states(canvas, 0, rows)[:, position]).float()
     return logits[:, no].logsumexp(-1) - logits[:, yes].logsumexp(-1)
 
 
-def read_heads(
-    batch: PromptBatch, position: int, mask_id: int, yes: Sequence[int], no: Sequence[int]
-) -> HeadReadings:
+def read_heads(batch: PromptBatch, position: int, yes: Sequence[int], no: Sequence[int]) -> HeadReadings:
     """The gradient is taken for a zero that is added to the outputs, so none is computed for a weight."""
     config = batch.decoder.config
     outputs, zeros = [], []
+    batch.prefill()
 
     def tap(layer: int, output: Tensor) -> Tensor:
         outputs.append(output.detach().clone())
@@ -97,10 +91,6 @@ def read_heads(
         return output + zeros[-1]
 
     with torch.enable_grad(), editing(batch, position, range(config.num_hidden_layers), tap):
-        gradients = torch.autograd.grad(margins(batch, position, mask_id, yes, no).sum(), zeros)
-    return HeadReadings(
-        *(
-            torch.stack([one.float().cpu() for one in layers], dim=1).unflatten(-1, (-1, config.head_size))
-            for layers in (outputs, gradients)
-        )
-    )
+        gradients = torch.autograd.grad(margins(batch, position, yes, no).sum(), zeros)
+    stacked = (torch.stack([layer.float().cpu() for layer in part], dim=1) for part in (outputs, gradients))
+    return HeadReadings(*(part.unflatten(-1, (-1, config.head_size)) for part in stacked))

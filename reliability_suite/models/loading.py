@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from reliability_suite.adapters import LoopAdapter, MaskedAdapter
 from reliability_suite.common.validation import explain
-from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.errors import SettingsError
 from reliability_suite.models.base import Model
+from reliability_suite.models.factory import call_factory, names_a_factory
 from reliability_suite.models.options import ModelOptions
 
 
@@ -23,11 +25,6 @@ def load_model(source: object, **options: Any) -> Model:
 
 def open_model(source: object, options: ModelOptions) -> Model:
     """As `load_model`, but the weights load when they are first needed."""
-    from reliability_suite.models.checkpoints.checkpoint import Checkpoint
-    from reliability_suite.models.devices import with_device
-    from reliability_suite.models.factory import call_factory, names_a_factory
-    from reliability_suite.models.families.recognition import family_of
-
     if not isinstance(source, str | os.PathLike):
         return _in_memory(source, options, name=type(source).__name__)
     name = os.fspath(source)
@@ -35,33 +32,21 @@ def open_model(source: object, options: ModelOptions) -> Model:
         raise SettingsError("the model's path is empty")
     if names_a_factory(name):
         return _in_memory(call_factory(name, options), ModelOptions(batch_size=options.batch_size), name)
-    options = with_device(options)
-    checkpoint = Checkpoint(name, options.base)
-    return family_of(checkpoint)(checkpoint, options)
+    from reliability_suite.models.families.recognition import open_checkpoint
+
+    return open_checkpoint(name, options)
 
 
 def _in_memory(source: object, options: ModelOptions, name: str) -> Model:
-    from torch import nn
+    if isinstance(source, MaskedAdapter | LoopAdapter):
+        from reliability_suite.models.adapted import AdaptedLoop, AdaptedMasked
 
-    from reliability_suite.models.adapted import adapted
-    from reliability_suite.models.checkpoints.checkpoint import Checkpoint
-    from reliability_suite.models.devices import where_it_lies
-    from reliability_suite.models.families.recognition import family_of
-    from reliability_suite.models.stored import StoredModel
-
-    if model := source if isinstance(source, Model) else adapted(source, name, options.batch_size):
+        kind: Any = AdaptedMasked if isinstance(source, MaskedAdapter) else AdaptedLoop
+        source = kind(source, name, options.batch_size)
+    if isinstance(source, Model):
         for option in options.model_dump(exclude={"batch_size"}, exclude_defaults=True):
-            raise SettingsError(f"{model.name} is already built, so it cannot honour {option}")
-        return model.untrusted() if isinstance(model, StoredModel) else model
-    if not isinstance(source, nn.Module):
-        raise ModelError(
-            f"{name} gives a {type(source).__name__}, not a MaskedAdapter, a LoopAdapter, a torch module "
-            "or a model from load_model"
-        )
-    base = options.base or next(
-        filter(None, (getattr(one, "name_or_path", None) for one in source.modules())), None
-    )
-    if base is None:
-        raise SettingsError("a live model needs `base`: the checkpoint that has its config and tokenizer")
-    checkpoint = Checkpoint(base)
-    return family_of(checkpoint, source)(checkpoint, where_it_lies(source, options), source)
+            raise SettingsError(f"{source.name} is already built, so it cannot honour {option}")
+        return source.untrusted()
+    from reliability_suite.models.families.recognition import open_live
+
+    return open_live(source, options, name)

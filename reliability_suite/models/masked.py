@@ -3,10 +3,9 @@
 import copy
 import re
 from abc import abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from PIL import Image
@@ -16,9 +15,9 @@ from torch import Tensor, nn
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.models import spreading
+from reliability_suite.models import device_map
 from reliability_suite.models.attention import AttentionWatcher
-from reliability_suite.models.base import IMAGE, Rendered, Row, differing
+from reliability_suite.models.base import IMAGE, Rendered
 from reliability_suite.models.batching import Request
 from reliability_suite.models.chat import ChatTokenizer
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint, Parsed, parse
@@ -28,17 +27,25 @@ from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import Decoder, DecoderConfig
 from reliability_suite.models.heads import HeadReadings, SteeredBatch, read_heads
+from reliability_suite.models.local import COMMITTING, Batch, Row
 from reliability_suite.models.memory import token_budget
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.prompt_batch import Prompt, PromptBatch
 from reliability_suite.models.steering import Steering
 from reliability_suite.models.stored import StoredModel, check_context
-from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
-from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
+from reliability_suite.sampling import ResolvedDecoding, Trace
+from reliability_suite.sampling.decoding import LOOP_FIELDS, OPTIONAL_FIELDS_OFF
+from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
+from reliability_suite.sampling.policy import CommitPolicy
 from reliability_suite.sampling.text import Detokenizer
 
 _PROMPTS_REMEMBERED = 4096
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")
+
+
+class MaskedConfig(DecoderConfig):
+    mask_token_id: int
+    eos_token_id: int
 
 
 class ImageTokens(NamedTuple):
@@ -57,33 +64,30 @@ class MaskedNetwork(nn.Module):
 
 class MaskedModel(StoredModel):
     accepts = StoredModel.accepts | {"template", "steering"}
+    supported_fields = LOOP_FIELDS | {"eos_penalty"}
+    records = COMMITTING | {"attention"}
     usual_batch_size = 256
-    shifted_logits: ClassVar[bool]  # whether the state before a position predicts it
-    prefix_cache: ClassVar[Literal["alone", "beside_masks"] | None] = None
-    own_fields: ClassVar[frozenset[str]] = frozenset()  # of `pipeline` and `stop`
+
+    config_class: ClassVar[type[MaskedConfig]]
+    tokenizer_class: ClassVar[str] = "PreTrainedTokenizerFast"  # in transformers
+    shifted_logits: ClassVar[bool] = False  # whether the state before a position predicts it
+    cached_batch: ClassVar[type[PromptBatch]]  # for a family that supports `prefix_cache`
     banned_ids: ClassVar[tuple[int, ...]] = ()
     unused_weights: ClassVar[tuple[str, ...]] = ()
 
-    # `_prepare` sets these.
-    config: DecoderConfig
-    tokenizer: ChatTokenizer
-    alphabet: Alphabet
     image_ids: Container[int] = (IMAGE,)
-
     network: MaskedNetwork
 
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions, live: nn.Module | None = None) -> None:
         super().__init__(checkpoint, options, live)
         self._known_ids: dict[str, list[int]] = {}
-        if path := options.steering:
-            self.steering = Steering.read(path)
-            if self.steering.plan.checkpoint_hash != self.checkpoint_hash:
-                raise ModelError(
-                    f"{path} was calibrated on another checkpoint than {self.name}; "
-                    "run `reliability-suite steer` on this one"
-                )
-            if not self.steering.fits(self.config):
-                raise ModelError(f"the steering file {path} is damaged: it does not fit the model's heads")
+        if options.steering:
+            self.steering = Steering.read_for(options.steering, self.name, self.checkpoint_hash, self.config)
+
+    def _prepare(self) -> None:
+        self.config = config = parse(self.checkpoint.config_file, self.config_class)
+        self.tokenizer = ChatTokenizer(self.checkpoint, self.tokenizer_class)
+        self.special_tokens = SpecialTokens(config.vocab_size, config.mask_token_id, config.eos_token_id)
 
     @abstractmethod
     def _build(self, weights: Weights) -> MaskedNetwork:
@@ -113,11 +117,9 @@ class MaskedModel(StoredModel):
 
     def _image_settings(self, path: Path, shape: type[Parsed]) -> Parsed:
         """The keys of a file that `shape` has fields for, under the user's overrides."""
-        stored = parse(
-            path, shape, {key: value for key, value in read_json(path).items() if key in shape.model_fields}
-        )
+        known = {key: value for key, value in read_json(path).items() if key in shape.model_fields}
         try:
-            return shape(**stored.model_dump() | self.options.processor)
+            return shape(**parse(path, shape, known).model_dump() | self.options.processor)
         except ValidationError as error:
             raise SettingsError(f"model.processor: {explain(error)}") from None
 
@@ -128,7 +130,7 @@ class MaskedModel(StoredModel):
     def token_text(self, token_id: int) -> str:
         return self.tokenizer.decode([token_id], keep_controls=True) or f"<{token_id}>"
 
-    def _token_ids(self, text: str) -> list[int]:
+    def token_ids(self, text: str) -> list[int]:
         return self.tokenizer.encode(text)
 
     @property
@@ -148,9 +150,8 @@ class MaskedModel(StoredModel):
         for request in requests:
             yes, no = ([*self.spelling([word])] for word in request.answers)
             with self._running():
-                row = Row(self._encode(request.image.load()), request.prompt, seed=0)
-                batch = self._batch([row], request.decoding)
-                readings = read_heads(batch, position, self.alphabet.mask_id, yes, no)
+                row = Row(self.encode_image(request.image.load()), request.prompt)
+                readings = read_heads(self.denoiser([row], request.decoding), position, yes, no)
             yield readings
 
     def render(self, image: Image.Image, prompt: str) -> Rendered:
@@ -160,10 +161,8 @@ class MaskedModel(StoredModel):
         count = self.count_image_tokens(*image.size)
         return Rendered("{image}".join(parts), self._checked_ids(prompt), count, self.image_ids)
 
-    def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
-        off = {"prefix_cache": False, "pipeline": None, "stop": ()}
-        own = self.own_fields | ({"prefix_cache"} if self.prefix_cache else set())
-        return differing(resolved, **{name: value for name, value in off.items() if name not in own})
+    def _fixed_fields(self, decoding: ResolvedDecoding) -> Mapping[str, object]:
+        return OPTIONAL_FIELDS_OFF
 
     def _load(self) -> None:
         live = self._live
@@ -172,17 +171,18 @@ class MaskedModel(StoredModel):
         rows, head_rows = (
             weights.shape(self.stored_key(key))[0] for key in ("model.embed_tokens.weight", "lm_head.weight")
         )
-        if (size := min(rows, head_rows)) < max(self.tokenizer.size, self.alphabet.mask_id + 1):
+        size, mask_id = min(rows, head_rows), self.special_tokens.mask_id
+        if size < max(self.tokenizer.size, mask_id + 1):
             raise ModelError(
-                f"the weights of {self.name} cover {size} tokens, but the mask is {self.alphabet.mask_id} "
+                f"the weights of {self.name} cover {size} tokens, but the mask is {mask_id} "
                 f"and the tokenizer in {self.tokenizer.folder} has {self.tokenizer.size}"
             )
         self.config = self.config.model_copy(update={"vocab_size": rows})
-        self.alphabet = replace(self.alphabet, size=self._rows_in_use(size))
+        self.special_tokens = self.special_tokens._replace(vocab_size=self._rows_in_use(size))
         with torch.device("meta"):
             network = self._build(weights)
             network.lm_head = nn.Linear(self.config.hidden_size, head_rows, bias=False)
-        devices = spreading.layer_devices(network, network.model, str(self.options.device), self.dtype)
+        devices = device_map.layer_devices(network, network.model, str(self.options.device), self.dtype)
 
         def place(key: str, tensor: Tensor) -> Tensor:
             layer = _LAYER.match(key)
@@ -190,18 +190,18 @@ class MaskedModel(StoredModel):
             return tensor.to(devices[int(layer[1])] if layer else self.device, self.dtype, copy=live is None)
 
         fill(network, weights, self.stored_key, place, self.unused_weights)
-        spreading.connect(network.model)
+        device_map.connect(network.model)
         self.network = network
 
-    def _encode(self, image: Image.Image) -> ImageTokens:
+    def encode_image(self, image: Image.Image) -> ImageTokens:
         self.image_encodings += 1
         return self._embed_image(image)
 
-    def _length(self, image: Image.Image, request: Request) -> int:
+    def count_tokens(self, image: Image.Image, request: Request) -> int:
         prompt = len(self._checked_ids(request.prompt)) - 1 + self.count_image_tokens(*image.size)
         return prompt + request.decoding.length
 
-    def _token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
+    def token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
         return token_budget(self.config, decoding, longest, self.device, self.dtype)
 
     def _checked_ids(self, prompt: str) -> list[int]:
@@ -225,83 +225,57 @@ class MaskedModel(StoredModel):
         return Prompt(embeddings, self._positions(ids, image), range(slot, slot + len(image.embeddings)))
 
     def _head(self, states: Tensor) -> Tensor:
-        logits = self.network.lm_head(states)[:, : self.alphabet.size]
+        logits = self.network.lm_head(states)[:, : self.special_tokens.vocab_size]
         if self.banned_ids:
             logits[:, self.banned_ids] = -torch.inf
         return logits
 
-    def stop_ids(self, decoding: ResolvedDecoding) -> tuple[int, ...]:
-        for text in decoding.stop:
-            if len(self.tokenizer.encode(text)) != 1:
-                raise SettingsError(f"decoding: the stop string {text!r} is not one token of {self.name}")
-        return tuple(self.tokenizer.encode(text)[0] for text in decoding.stop)
-
-    def check_attention(self, layers: Sequence[int], decoding: ResolvedDecoding) -> None:
-        if any(not 0 <= layer < self.config.num_hidden_layers for layer in layers):
-            raise SettingsError(
-                f"attention.layers: {self.name} has layers 0 to {self.config.num_hidden_layers - 1}"
-            )
-        if decoding.prefix_cache:
+    def check_recordable(
+        self, decoding: ResolvedDecoding, attention: Sequence[int], answers: Sequence[str]
+    ) -> None:
+        layers = self.config.num_hidden_layers
+        if any(not 0 <= layer < layers for layer in attention):
+            raise SettingsError(f"attention.layers: {self.name} has layers 0 to {layers - 1}")
+        if attention and decoding.prefix_cache:
             raise SettingsError("the attention analysis needs prefix_cache = false")
 
-    def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
-        batch = self._batch(rows, decoding)
-        return self._denoise_steered(batch, batch, rows, decoding, watch)
-
-    def _decode_attending(
-        self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int], layers: Sequence[int]
-    ) -> list[Trace]:
-        batch = self._batch(rows, decoding)
-        watcher = AttentionWatcher(batch, layers, self.alphabet.mask_id)
-        with watcher.attached():
-            traces = self._denoise_steered(watcher, batch, rows, decoding, watch)
-        return [
-            trace.model_copy(update={"attention": watcher.of_row(row)}) for row, trace in enumerate(traces)
-        ]
-
-    def _batch(self, rows: Sequence[Row], decoding: ResolvedDecoding) -> PromptBatch:
+    def denoiser(self, rows: Sequence[Row], decoding: ResolvedDecoding) -> PromptBatch:
+        """The network, bound to these rows' prompts."""
         prompts = [self._prompt(row.image, row.prompt, decoding.length) for row in rows]
-        batch = PromptBatch(
-            self.network.model, self._head, prompts, decoding.length, shifted=self.shifted_logits
-        )
-        if decoding.prefix_cache and self.prefix_cache == "alone":
-            batch.cache_prompts_alone()
-        elif decoding.prefix_cache:
-            batch.cache_prompts_beside_masks(self.alphabet.mask_id)
-        return batch
+        kind = self.cached_batch if decoding.prefix_cache else PromptBatch
+        decoder, mask_id = self.network.model, self.special_tokens.mask_id
+        return kind(decoder, self._head, prompts, decoding.length, mask_id, shifted=self.shifted_logits)
 
-    def _denoise_steered(
-        self,
-        outer: Denoiser,
-        batch: PromptBatch,
-        rows: Sequence[Row],
-        decoding: ResolvedDecoding,
-        watch: Sequence[int],
-    ) -> list[Trace]:
-        if self.steering is None:
-            return self._denoise(outer, rows, decoding, watch)
-        steered = SteeredBatch(outer, batch, self.steering, self.alphabet.mask_id)
-        return steered.noted(self._denoise(steered, rows, decoding, watch))
-
-    def _denoise(
-        self, batch: Denoiser, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]
-    ) -> list[Trace]:
-        alphabet = replace(self.alphabet, stop_ids=self.stop_ids(decoding))
-        if any(not 0 <= token < alphabet.size for token in watch):
-            raise SettingsError(f"watched token ids must be below the vocabulary's size, {alphabet.size}")
-        watched = torch.tensor(watch, dtype=torch.long, device=self.device)
-        record = denoise(batch, alphabet, decoding, [row.seed for row in rows], watched)
+    def denoise(self, denoiser: Denoiser, batch: Batch) -> list[Trace]:
+        """Run the loop on the batch's denoiser, or on a wrapper around it."""
+        special, policy = self._sampler(batch.decoding)
+        size = special.vocab_size
+        if any(not 0 <= token < size for token in batch.watch):
+            raise SettingsError(f"watched token ids must be below the vocabulary's size, {size}")
+        watch = torch.tensor(batch.watch, dtype=torch.long, device=self.device)
+        record = DenoisingLoop(denoiser, special, policy, watch).run([row.seed for row in batch.rows])
         self._check_spellable(int(record.canvas.max()))
-        return record.traces(Detokenizer(self.tokenizer.decode, (*alphabet.end_ids, *alphabet.stop_ids)))
+        return record.traces(Detokenizer(self.tokenizer.decode, (*special.end_ids, *special.stop_ids)))
+
+    def _sampler(self, decoding: ResolvedDecoding) -> tuple[SpecialTokens, CommitPolicy]:
+        """A family overrides it to add stop tokens, or to commit by rules of its own."""
+        return self.special_tokens, CommitPolicy(decoding)
+
+    def _decode(self, batch: Batch) -> list[Trace]:
+        plain = self.denoiser(batch.rows, batch.decoding)
+        watcher = AttentionWatcher(plain, batch.attention) if batch.attention else None
+        steered = SteeredBatch(watcher or plain, plain, self.steering) if self.steering else None
+        traces = self.denoise(steered or watcher or plain, batch)
+        for annotate in (wrapper.annotate for wrapper in (watcher, steered) if wrapper):
+            traces = [annotate(trace, row) for row, trace in enumerate(traces)]
+        return traces
 
     def _check_spellable(self, token_id: int) -> None:
         """A base's tokenizer would silently drop the tokens that a fine-tune added."""
         folder = self.tokenizer.folder
         if token_id < self.tokenizer.size or folder == self.checkpoint.folder:
             return
-        if (folder / "config.json").is_file() and token_id >= read_json(folder / "config.json").get(
-            "vocab_size", 0
-        ):
+        if (path := folder / "config.json").is_file() and token_id >= read_json(path).get("vocab_size", 0):
             raise ModelError(
                 f"it wrote the added token {token_id}, which the tokenizer in {folder} lacks; "
                 f"save the fine-tune's tokenizer in {self.checkpoint.folder}"

@@ -1,5 +1,7 @@
-"""Images that are no files: a caller's own, and noisy copies."""
+"""The images of requests: files, a caller's own, and noisy copies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,6 +10,7 @@ from PIL import Image
 
 from reliability_suite.common.hashing import hash_bytes, hash_values
 from reliability_suite.data.images import ImageFile, upright_rgb
+from reliability_suite.errors import DataError, ReliabilityError
 
 _MEAN_LEVEL, _LEVEL_SPREAD = 114.0, 68.0  # of photographs, as CLIP normalises them
 
@@ -39,6 +42,21 @@ class NoisyImage:
 
     def load(self) -> Image.Image:
         return with_noise(self.source.load(), self.signal)
+
+
+ImageSource = ImageFile | ImageInMemory | NoisyImage
+
+
+@contextmanager
+def wrap_image_errors(model_name: str, image: ImageSource) -> Iterator[None]:
+    """Name the image when an image processor refuses it."""
+    try:
+        yield
+    except ReliabilityError:
+        raise
+    except ValueError as error:
+        name = f"the image {image.path}" if isinstance(image, ImageFile) else "an image"
+        raise DataError(f"{model_name} cannot take {name}: {error}") from error
 
 
 def with_noise(image: Image.Image, signal: float) -> Image.Image:

@@ -1,4 +1,4 @@
-"""A batch of prompts as a `Denoiser`, with or without a cache of the prompts' keys and values."""
+"""A batch of prompts as a `Denoiser`, with or without a KV cache of the prompts."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Prompt(NamedTuple):
 
 
 class PromptBatch(Denoiser):
-    """Prompts are padded on the left, so that nothing lies between prompt and response."""
+    """Full attention, so the window is the whole reply. Prompts are padded on the left to touch it."""
 
     def __init__(
         self,
@@ -27,12 +27,13 @@ class PromptBatch(Denoiser):
         head: Callable[[Tensor], Tensor],
         prompts: Sequence[Prompt],
         length: int,
+        mask_id: int,
         *,
         shifted: bool,
     ) -> None:
         self.decoder, self._head, self.length, self.shift = decoder, head, length, int(shifted)
-        self.prompts = prompts
-        embeddings, positions = [one.embeddings for one in prompts], [one.positions for one in prompts]
+        self.prompts, self.mask_id = prompts, mask_id
+        embeddings, positions, _ = map(list, zip(*prompts, strict=True))
         self._embeddings = pad_sequence(embeddings, batch_first=True, padding_side="left")
         device = self._embeddings.device
 
@@ -42,30 +43,17 @@ class PromptBatch(Denoiser):
 
         padding = [before.shape[1] - len(prompt.positions) for prompt in prompts]
         columns = torch.arange(self._positions.shape[1], device=device)
-        self._visible = columns >= torch.tensor(padding, device=device)[:, None] if any(padding) else None
+        self._mask = columns >= torch.tensor(padding, device=device)[:, None] if any(padding) else None
 
         self._past: list[KeysAndValues] = []
         self._narrowed: tuple[list[int], list[KeysAndValues]] = [], []
         self._last_cached = self._embeddings[:, :0]
 
-    def cache_prompts_alone(self) -> None:
-        """LaViDa's cache: the prompt never sees the response."""
-        self._cache(self._embeddings, kept=self._embeddings.shape[1])
-        if self.shift:
-            self.opening = self._last_cached[:, 0]
-
-    def cache_prompts_beside_masks(self, mask_id: int) -> None:
-        """Dimple's cache: the prompt sees a response of masks, and its last token stays for the shift."""
-        masks = self._positions.new_full((len(self._embeddings), self.length), mask_id)
-        whole = torch.cat([self._embeddings, self.decoder.embed_tokens(masks)], dim=1)
-        self._cache(whole, kept=self._embeddings.shape[1] - 1)
-
-    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
-        embeddings = torch.cat([self._embeddings[rows], self.decoder.embed_tokens(canvas)], dim=1)
-        visible = None if self._visible is None else self._visible[rows]
-        states = self.decoder(
-            embeddings, self._positions[rows], visible, self._past_of(rows), last=self.length + 1
-        )
+    def states(self, window: Tensor, start: int, rows: Tensor) -> Tensor:
+        embeddings = torch.cat([self._embeddings[rows], self.decoder.embed_tokens(window)], dim=1)
+        mask = None if self._mask is None else self._mask[rows]
+        past = self._past_of(rows)
+        states = self.decoder(embeddings, self._positions[rows], mask, past, last=self.length + 1)
         states = torch.cat([self._last_cached[rows], states], dim=1)
         end = states.shape[1] - self.shift
         return states[:, end - self.length : end]
@@ -90,11 +78,12 @@ class PromptBatch(Denoiser):
         return self._narrowed[1]
 
     def _cache(self, embeddings: Tensor, kept: int) -> None:
+        """For a family's `prefill`: read `embeddings`, and never compute the first `kept` columns again."""
         width = embeddings.shape[1]
-        visible = None if self._visible is None else self._visible[:, :width]
+        mask = None if self._mask is None else self._mask[:, :width]
         everything: list[KeysAndValues] = []
         states = self.decoder(
-            embeddings, self._positions[:, :width], visible, keep=everything, last=width - kept + 1
+            embeddings, self._positions[:, :width], mask, kv_out=everything, last=width - kept + 1
         )
         room = (0, 0, 0, self._positions.shape[1] - width)
         while everything:  # so that only one layer's are held twice

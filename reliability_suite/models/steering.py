@@ -48,6 +48,25 @@ class Steering:
         except ValidationError as error:
             raise ModelError(f"the steering file {path} cannot be read: {explain(error)}") from None
 
+    @classmethod
+    def read_for(cls, path: Path, name: str, checkpoint_hash: str | None, config: DecoderConfig) -> Self:
+        """Read a file, and check that it was made for this model."""
+        steering = cls.read(path)
+        if steering.plan.checkpoint_hash != checkpoint_hash:
+            raise ModelError(
+                f"{path} was calibrated on another checkpoint than {name}; "
+                "run `reliability-suite steer` on this one"
+            )
+        layers, heads = zip(*steering.plan.heads, strict=True)
+        if (
+            steering.directions.shape != (len(heads), config.head_size)
+            or max(layers) >= config.num_hidden_layers
+            or max(heads) >= config.num_attention_heads
+            or not steering.directions.isfinite().all()
+        ):
+            raise ModelError(f"the steering file {path} is damaged: it does not fit the model's heads")
+        return steering
+
     def as_file(self) -> bytes:
         return save({_DIRECTIONS: self.directions.contiguous()}, {_PLAN: self.plan.model_dump_json()})
 
@@ -57,15 +76,6 @@ class Steering:
     @cached_property
     def digest(self) -> str:
         return hash_values(self.plan.model_dump(exclude={"calibration_images"}), self.directions.tolist())
-
-    def fits(self, config: DecoderConfig) -> bool:
-        layers, heads = zip(*self.plan.heads, strict=True)
-        return (
-            self.directions.shape == (len(heads), config.head_size)
-            and max(layers) < config.num_hidden_layers
-            and max(heads) < config.num_attention_heads
-            and bool(self.directions.isfinite().all())
-        )
 
     def edits(self, config: DecoderConfig) -> dict[int, Tensor]:
         """By layer, what is added [H] to the input of the attention's output projection."""

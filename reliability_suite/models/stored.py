@@ -11,19 +11,21 @@ from torch import nn
 
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.models.base import Model
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+from reliability_suite.models.local import LocalModel
 from reliability_suite.models.options import ModelOptions
 
 _FOR_EVERY_FAMILY = {"device", "dtype", "batch_size", "base"}
 NEEDS_AN_ADAPTER = "needs an adapter (docs/adapters.md)"
 
 
-class StoredModel(Model):
+class StoredModel(LocalModel):
     accepts: ClassVar[frozenset[str]] = frozenset({"system_prompt", "processor"})
     # What the authors' code may write into config.json. A model that transformers runs needs neither.
     model_types: ClassVar[tuple[str, ...]]
     classes: ClassVar[tuple[str, ...]]  # its own first, then its language model's
+    required_keys: ClassVar[tuple[str, ...]] = ()  # these two tell apart families that share a model_type
+    absent_keys: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions, live: nn.Module | None = None) -> None:
         """With `live`, the weights are that module's, and the checkpoint supplies only settings."""
@@ -38,9 +40,11 @@ class StoredModel(Model):
         self._prepare()
 
     @classmethod
-    @abstractmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:
         """Whether a checkpoint with this config.json belongs to the family."""
+        has_keys = config.keys() >= set(cls.required_keys) and config.keys().isdisjoint(cls.absent_keys)
+        by_type = config.get("model_type") in cls.model_types and has_keys
+        return by_type or config.get("architectures") == [cls.classes[0]]
 
     @abstractmethod
     def _prepare(self) -> None:
@@ -50,11 +54,10 @@ class StoredModel(Model):
         """The version of any outside code that decides this family's replies."""
         return None
 
-    def _modules(self) -> Iterable[nn.Module]:
+    def modules(self) -> Iterable[nn.Module]:
         return [module for module in (self._live, getattr(self, "network", None)) if module is not None]
 
     def untrusted(self) -> Self:
-        """This model, as handed over by code that may have changed its weights."""
         twin = copy.copy(self)
         twin._as_stored = False
         return twin

@@ -8,6 +8,8 @@ from itertools import pairwise
 
 from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Model, Request
+from reliability_suite.models.base import RendersPrompts
+from reliability_suite.models.pictures import wrap_image_errors
 from reliability_suite.probes.base import Probe
 from reliability_suite.report.terminal import reply_lines, setup_lines
 from reliability_suite.results import FirstContact, FirstReply
@@ -32,21 +34,22 @@ class Preflight:
     def __init__(self, model: Model, requests: Mapping[Probe, Sequence[Request]]) -> None:
         first_of_kind = {type(probe): probe for probe in reversed(list(requests))}
         self._samples = {probe: _alike(requests[probe]) for probe in reversed(first_of_kind.values())}
-        self.requests = [request for some in self._samples.values() for request in some]
+        self.requests = [request for sample in self._samples.values() for request in sample]
 
         self.record = FirstContact(
             family=model.family,
             sources=model.sources,
             device=model.options.device,
             dtype=model.options.dtype,
-            decoding={probe.name: str(some[0].decoding) for probe, some in self._samples.items()},
+            decoding={probe.name: str(sample[0].decoding) for probe, sample in self._samples.items()},
         )
         example = self.requests[0]
         image = example.image.load()
-        with model.taking(example.image):
-            if rendered := model.render(image, example.prompt):
-                self.record.template, self.record.image_tokens = rendered.template, rendered.image_tokens
-                self.record.image_size = image.size
+        if isinstance(model, RendersPrompts):
+            with wrap_image_errors(model.name, example.image):
+                rendered = model.render(image, example.prompt)
+            self.record.template, self.record.image_tokens = rendered.template, rendered.image_tokens
+            self.record.image_size = image.size
 
     def introduce(self) -> None:
         _show(setup_lines(self.record))
@@ -55,11 +58,11 @@ class Preflight:
         for probe, requests in self._samples.items():
             self.record.replies += [
                 FirstReply(
-                    image=one.image.path.name if isinstance(one.image, ImageFile) else "",
-                    prompt=one.prompt,
-                    reply=traces[one].text,
+                    image=request.image.path.name if isinstance(request.image, ImageFile) else "",
+                    prompt=request.prompt,
+                    reply=traces[request].text,
                 )
-                for one in requests
+                for request in requests
             ]
             self.record.warnings += _warnings(probe, {request: traces[request] for request in requests})
         if show:
@@ -87,9 +90,9 @@ def _warnings(probe: Probe, traces: Mapping[Request, Trace]) -> Iterator[str]:
 
 
 def _equally_sure(first: Trace, second: Trace) -> bool:
-    return all(
-        math.isclose(1 - (one or 0), 1 - (other or 0), rel_tol=1e-3, abs_tol=1e-12)
-        for one, other in zip(first.confidence, second.confidence, strict=False)
+    return bool(first.confidence) and all(
+        math.isclose(1 - (left or 0), 1 - (right or 0), rel_tol=1e-3, abs_tol=1e-12)
+        for left, right in zip(first.confidence, second.confidence, strict=False)
     )
 
 

@@ -8,14 +8,14 @@ from reliability_suite.results import Counts
 
 
 class ProcessGroup:
-    """As it stands, one process alone."""
+    """The processes that share a run. This base class is a single process."""
 
     def __init__(self, size: int = 1, name: str | None = None) -> None:
         self.size = size
         self.name = name or uuid.uuid4().hex  # on the logs that it writes
 
     def prints_preflight(self) -> bool:
-        """Whether this process shows the price and the first replies. It is asked once."""
+        """Whether this process prints the preflight summary. It is asked once."""
         return True
 
     def shows_progress(self) -> bool:

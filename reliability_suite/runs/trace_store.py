@@ -1,4 +1,4 @@
-"""The trace store: a journal per model, and one run's view of it."""
+"""The trace store: a log per model, and one run's view of it."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -17,11 +17,13 @@ from reliability_suite.storage.log import Bookmarks, Label, RecordLog
 def trace_key(request: Request) -> str:
     """Together with the model's fingerprint, everything that could change a trace."""
     detail = request.watch, request.attention, request.answers
-    return hash_values(SAMPLER_VERSION, request.image.digest, request.prompt, _set(request.decoding), detail)
+    return hash_values(
+        SAMPLER_VERSION, request.image.digest, request.prompt, _non_default(request.decoding), detail
+    )
 
 
 @cache
-def _set(decoding: ResolvedDecoding) -> dict[str, Any]:
+def _non_default(decoding: ResolvedDecoding) -> dict[str, Any]:
     return decoding.model_dump(exclude_defaults=True)
 
 
@@ -32,7 +34,7 @@ class TraceStore(RecordLog[Trace]):
         super().__init__(root, model.fingerprint or "live", Trace, author, label)
 
 
-class Ledger:
+class TraceIndex:
     """Which of a run's requests are stored. New traces stay on disk until `collect`."""
 
     def __init__(self, store: TraceStore, requests: Iterable[Request], counts: Counts) -> None:

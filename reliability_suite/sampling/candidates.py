@@ -1,7 +1,9 @@
 """From logits to a candidate token for each position, with its confidence and its rank score."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,8 +18,15 @@ class Candidates(NamedTuple):
     confidence: Tensor  # [N] float64, before any penalty, temperature or cut
     score: Tensor  # [N] float64; the highest commits first
     watched: Tensor  # [N, W] log-probabilities
-    guess: Tensor  # [N] the likeliest token, which sampling may pass over
-    guess_confidence: Tensor  # [N]
+    top1: Tensor  # [N] the likeliest token, which sampling may pass over
+    top1_confidence: Tensor  # [N]
+
+
+def uniform_draws(seeds: Sequence[int], shape: tuple[int, ...], device: torch.device) -> Iterator[Tensor]:
+    """For each step, float64 numbers in [0, 1) [rows, *shape]. A row's do not depend on its batch."""
+    streams = [np.random.default_rng(seed) for seed in seeds]
+    while True:
+        yield torch.from_numpy(np.stack([stream.random(shape) for stream in streams])).to(device)
 
 
 def propose(
@@ -26,8 +35,10 @@ def propose(
     draws: Tensor,
     watch: Tensor,
     penalty: tuple[int, float] | None = None,
+    *,
+    raw_scores: bool = False,
 ) -> Candidates:
-    """Choose a token for each row of `logits` [N, V]. `draws` [N] are uniform numbers, used in sampling."""
+    """Choose a token for each row of `logits` [N, V], sampling with the uniform `draws` [N]."""
     logits = logits.float()
     top, likeliest = logits.max(-1, keepdim=True)
     normaliser = _log_normaliser(logits, top, likeliest)
@@ -48,7 +59,7 @@ def propose(
     confidence = (raw.double() - normaliser).exp()[:, 0]
 
     reshaped = penalty or decoding.temperature or decoding.top_k or decoding.top_p < 1
-    if reshaped and decoding.pipeline != "dim":  # Dimple's confident decoding ranks by the raw distribution
+    if reshaped and not raw_scores:
         shortlist = _shortlist(adjusted, decoding)[0] if shortlist is None else shortlist
         score = _score(shortlist, shortlist.amax(-1) if chance is None else chance, decoding)
     elif decoding.order in ("entropy", "margin"):

@@ -59,9 +59,17 @@ class Decoding(StrictModel):
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
 
-    def over(self, defaults: "Decoding") -> "Decoding":
+    def over(self, defaults: "Decoding") -> Self:
         """These settings, with the unset ones taken from `defaults`."""
-        return Decoding(**defaults.given() | self.given())
+        return type(self)(**defaults.given() | self.given())
+
+
+# The fields that the denoising loop honours for any model, and those that need something of the model.
+LOOP_FIELDS = frozenset(
+    {"length", "steps", "block_length", "order", "schedule", "shift", "threshold"}
+    | {"temperature", "top_k", "top_p", "seed"}
+)
+OPTIONAL_FIELDS_OFF = {"eos_penalty": 0, "prefix_cache": False, "stop": ()}
 
 
 class Defaults(NamedTuple):

@@ -1,126 +1,142 @@
 """The one denoising loop. Every decision is made per row, so a reply never depends on its batch mates."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from reliability_suite.sampling import schedules
-from reliability_suite.sampling.candidates import Candidates, propose
+from reliability_suite.sampling.candidates import Candidates, propose, uniform_draws
 from reliability_suite.sampling.decoding import ResolvedDecoding
-from reliability_suite.sampling.noise import uniform_draws
+from reliability_suite.sampling.policy import FINAL_TIME, CommitPolicy, times
 from reliability_suite.sampling.recorder import Recorder
 
 # Logits held at once. A batch of long replies over a real vocabulary would take gigabytes.
 _LOGITS_AT_ONCE = {"cpu": 2**24, "cuda": 2**26}
 
 
-class Denoiser(Protocol):
-    """A model bound to one batch of prompts."""
+class Denoiser(ABC):
+    """A model bound to one batch of prompts, with any KV cache that it keeps."""
 
-    # States [B, H] that settle the first position before step 1.
-    opening: Tensor | None = None
-    # If not, the canvas is cut after the current block, and a reply is over once a block holds its end.
-    sees_later_blocks: bool = True
+    # If not, the window ends with the current block, and a reply is over once a block holds its end.
+    sees_later_blocks = True
 
-    def states(self, canvas: Tensor, rows: Tensor) -> Tensor:
-        """For the canvases [R, L] of these rows of the batch, the state that predicts each position."""
+    def prefill(self) -> Tensor | None:
+        """Read the prompts. Any states [B, H] that it returns commit the first position, before step 1."""
+        return None
+
+    @abstractmethod
+    def states(self, window: Tensor, start: int, rows: Tensor) -> Tensor:
+        """What predicts [R, W, H] these rows' tokens [R, W], which begin at position `start`."""
 
     def head(self, states: Tensor) -> Tensor:
         """Logits [N, V] for states [N, H]."""
+        return states
+
+    def finish_block(self, window: Tensor, start: int, rows: Tensor) -> int:
+        """Cache the tokens up to a block's end, for the rows that go on. Returns the next window's start."""
+        return start
 
 
-@dataclass(frozen=True)
-class Alphabet:
-    """What the loop must know of a model's vocabulary."""
+class DenoiserWrapper(Denoiser):
+    """Passes on all but `states` to another denoiser."""
 
-    size: int
+    def __init__(self, inner: Denoiser) -> None:
+        self.inner, self.sees_later_blocks = inner, inner.sees_later_blocks
+
+    def prefill(self) -> Tensor | None:
+        return self.inner.prefill()
+
+    def head(self, states: Tensor) -> Tensor:
+        return self.inner.head(states)
+
+    def finish_block(self, window: Tensor, start: int, rows: Tensor) -> int:
+        return self.inner.finish_block(window, start, rows)
+
+
+class SpecialTokens(NamedTuple):
+    vocab_size: int
     mask_id: int
     eos_id: int
     end_ids: tuple[int, ...] = ()  # the reply's text ends at the first of these
     stop_ids: tuple[int, ...] = ()  # nothing more is committed to the right of these
 
 
-def denoise(
-    denoiser: Denoiser,
-    alphabet: Alphabet,
-    decoding: ResolvedDecoding,
-    seeds: Sequence[int],
-    watch: Tensor,
-) -> Recorder:
-    """Decode one reply per seed, on the device of `watch` (the ids whose scores to record)."""
-    run = _Run(denoiser, alphabet, decoding, seeds, watch)
-    run.open()
-    for block in range(decoding.blocks):
-        run.fill(end=(block + 1) * decoding.block_length)
-    return run.record
+@dataclass
+class DenoisingLoop:
+    denoiser: Denoiser
+    special: SpecialTokens
+    policy: CommitPolicy
+    watch: Tensor  # the ids whose scores to record, on the device that the loop runs on
 
-
-class _Run:
-    def __init__(
-        self,
-        denoiser: Denoiser,
-        alphabet: Alphabet,
-        decoding: ResolvedDecoding,
-        seeds: Sequence[int],
-        watch: Tensor,
-    ) -> None:
-        self.record = Recorder(len(seeds), decoding.length, alphabet.mask_id, watch)
-        self._denoiser, self._alphabet, self._decoding, self._watch = denoiser, alphabet, decoding, watch
-        self._positions = torch.arange(decoding.length, device=watch.device)
-        self._draws = uniform_draws(seeds, (2, decoding.length), watch.device)
+    def run(self, seeds: Sequence[int]) -> Recorder:
+        """Decode one reply per seed."""
+        decoding, device = self.policy.decoding, self.watch.device
+        self._record = record = Recorder(len(seeds), decoding.length, self.special.mask_id, self.watch)
+        self._positions = torch.arange(decoding.length, device=device)
+        self._draws = uniform_draws(seeds, (2, decoding.length), device)
         if not decoding.temperature and decoding.order != "random":  # nothing reads them
             self._draws = repeat(next(self._draws))
 
-    def open(self) -> None:
-        if (states := self._denoiser.opening) is not None:
-            first = (self._positions == 0).expand_as(self.record.canvas)
-            greedy = self._decoding.model_copy(update={"temperature": 0.0})
+        if (states := self.denoiser.prefill()) is not None:
+            first = (self._positions == 0).expand_as(record.canvas)
+            greedy = decoding.model_copy(update={"temperature": 0.0})
             self._commit(self._propose(states, first, greedy, first.double(), None), first, first, first)
+        start, end_ids = 0, () if self.denoiser.sees_later_blocks else self.special.end_ids
+        for done in range(0, decoding.length, decoding.block_length):
+            unfinished = self._before(end_ids)[:, -1]
+            if done:
+                if not len(rows := unfinished.nonzero()[:, 0]):
+                    break
+                start = self.denoiser.finish_block(record.canvas[rows, start:done], start, rows)
+            self._fill_block(start, done + decoding.block_length, unfinished)
+        return record
 
-    def fill(self, end: int) -> None:
-        """Take the steps of the block that ends before position `end`."""
-        decoding, record, denoiser = self._decoding, self.record, self._denoiser
-        in_reach = self._positions < end
-        seen = decoding.length if denoiser.sees_later_blocks else end
-        if not denoiser.sees_later_blocks:
-            in_reach = in_reach & self._before(self._alphabet.end_ids)[:, -1:]
-        masks = (self._open_positions() & in_reach).sum(1)
+    def _fill_block(self, start: int, end: int, unfinished: Tensor) -> None:
+        """Take the steps of the block that ends before `end`, in a window that begins at `start`."""
+        policy, decoding, record, special = self.policy, self.policy.decoding, self._record, self.special
+        stop = decoding.length if self.denoiser.sees_later_blocks else end
+        in_window = (self._positions >= start) & (self._positions < stop)
+        in_reach = in_window & (self._positions < end) & unfinished[:, None]
+        masks = ((record.canvas == special.mask_id) & in_reach).sum(1)
 
         for step in range(decoding.steps_per_block):
             token_draws, order_draws = next(self._draws).unbind(1)
-            is_open = self._open_positions()
+            is_open = record.canvas == special.mask_id
             eligible = is_open & in_reach
-            if self._alphabet.stop_ids:
-                eligible &= self._before(self._alphabet.stop_ids)
+            if special.stop_ids:
+                eligible &= self._before(special.stop_ids)
             working = eligible.any(1)
             record.count_step(working)
 
-            quota = _quota(decoding, step, masks, eligible, order_draws)
+            quota = policy.quota(step, masks, eligible, order_draws)
             if decoding.threshold is None:
                 working = working & (quota > 0)
             rows = working.nonzero()[:, 0]
             if not len(rows):
                 continue
 
-            scored = (is_open & (self._positions < seen) if len(self._watch) else eligible) & working[:, None]
-            states = denoiser.states(record.canvas[rows, :seen], rows)[scored[rows, :seen]]
-            penalty = _eos_penalty(decoding, step, self._alphabet)
-            candidates = self._propose(states, scored, decoding, token_draws, penalty)
-            chosen = _choose(decoding, step, candidates, eligible, quota, order_draws)
-            self._commit(candidates, chosen, eligible, scored)
-
-    def _open_positions(self) -> Tensor:
-        return self.record.canvas == self._alphabet.mask_id
+            scored = (is_open & in_window if len(self.watch) else eligible) & working[:, None]
+            states = self.denoiser.states(record.canvas[rows, start:stop], start, rows)
+            states = states[scored[rows, start:stop]]
+            found = self._propose(states, scored, decoding, token_draws, self._eos_penalty(step))
+            self._commit(found, policy.choose(step, found, eligible, quota, order_draws), eligible, scored)
 
     def _before(self, token_ids: Sequence[int]) -> Tensor:
         """The positions [B, L] to the left of the first of these tokens."""
-        canvas = self.record.canvas
+        canvas = self._record.canvas
         return torch.isin(canvas, canvas.new_tensor(token_ids)).cumsum(1) == 0
+
+    def _eos_penalty(self, step: int) -> tuple[int, float] | None:
+        decoding = self.policy.decoding
+        if not decoding.eos_penalty:
+            return None
+        time = float(times(decoding.steps_per_block)[step])
+        return self.special.eos_id, decoding.eos_penalty * math.log(1 - time + FINAL_TIME)
 
     def _propose(
         self,
@@ -131,64 +147,21 @@ class _Run:
         penalty: tuple[int, float] | None,
     ) -> Candidates:
         """Candidates [B, L], from the states of the `scored` positions."""
-        chunk = max(1, _LOGITS_AT_ONCE[self._watch.device.type] // self._alphabet.size)
+        size = max(1, _LOGITS_AT_ONCE[self.watch.device.type] // self.special.vocab_size)
+        head, raw_scores = self.denoiser.head, self.policy.raw_scores
         parts = [
-            propose(self._denoiser.head(some_states), decoding, some_draws, self._watch, penalty)
-            for some_states, some_draws in zip(states.split(chunk), draws[scored].split(chunk), strict=True)
+            propose(head(chunk), decoding, chunk_draws, self.watch, penalty, raw_scores=raw_scores)
+            for chunk, chunk_draws in zip(states.split(size), draws[scored].split(size), strict=True)
         ]
         return Candidates(*(_on_canvas(torch.cat(field), scored) for field in zip(*parts, strict=True)))
 
-    def _commit(self, candidates: Candidates, chosen: Tensor, eligible: Tensor, scored: Tensor) -> None:
-        chosen = chosen & (candidates.token != self._alphabet.mask_id)
-        self.record.note_guesses(candidates, chosen, eligible)
-        self.record.commit(candidates, chosen, scored)
-
-
-def _quota(
-    decoding: ResolvedDecoding, step: int, masks: Tensor, eligible: Tensor, order_draws: Tensor
-) -> Tensor:
-    if decoding.order == "random" and decoding.schedule == "timestep" and decoding.pipeline != "dim":
-        # The reverse process itself: each position commits independently with the step's share.
-        return (eligible & (order_draws < schedules.timestep_share(step, decoding.steps_per_block))).sum(1)
-    return schedules.quota(decoding, step, masks, eligible.sum(1))
-
-
-def _eos_penalty(decoding: ResolvedDecoding, step: int, alphabet: Alphabet) -> tuple[int, float] | None:
-    if not decoding.eos_penalty:
-        return None
-    time = float(schedules.times(decoding.steps_per_block)[step])
-    return alphabet.eos_id, decoding.eos_penalty * math.log(1 - time + schedules.FINAL_TIME)
+    def _commit(self, found: Candidates, chosen: Tensor, eligible: Tensor, scored: Tensor) -> None:
+        chosen = chosen & (found.token != self.special.mask_id)
+        self._record.note_top1(found, chosen, eligible)
+        self._record.commit(found, chosen, scored)
 
 
 def _on_canvas(values: Tensor, where: Tensor) -> Tensor:
     spread = values.new_zeros(*where.shape, *values.shape[1:])
     spread[where] = values
     return spread
-
-
-def _choose(
-    decoding: ResolvedDecoding,
-    step: int,
-    candidates: Candidates,
-    eligible: Tensor,
-    quota: Tensor,
-    order_draws: Tensor,
-) -> Tensor:
-    if decoding.order == "random":
-        score = -order_draws
-    elif decoding.order == "left_to_right":
-        score = torch.zeros_like(candidates.score)
-    else:
-        score = candidates.score
-    # The stable sort gives ties to the leftmost position.
-    rank = (
-        score.masked_fill(~eligible, -torch.inf).argsort(dim=1, descending=True, stable=True).argsort(dim=1)
-    )
-    chosen = rank < quota[:, None]
-    if decoding.threshold is not None and decoding.pipeline != "dim":
-        chosen |= candidates.confidence > decoding.threshold
-    elif decoding.threshold is not None and step < decoding.steps_per_block - 1:
-        # Dimple's threshold is on the order's score, and replaces the quota even when fewer pass.
-        passed = eligible & (candidates.score > decoding.threshold)
-        chosen = torch.where(passed.any(1, keepdim=True), passed, chosen)
-    return chosen & eligible

@@ -10,7 +10,7 @@ from torch.nn import functional
 from reliability_suite.errors import ModelError
 from reliability_suite.sampling.candidates import log_probabilities
 from reliability_suite.sampling.decoding import MAX_LENGTH
-from reliability_suite.sampling.guesses import GuessTracker
+from reliability_suite.sampling.recorder import Top1Tracker
 from reliability_suite.sampling.text import Detokenizer
 from reliability_suite.sampling.trace import StepScores, Trace
 
@@ -29,7 +29,7 @@ class Observer:
         self._positions: list[_Position] = []
         self._scores: list[StepScores] = []
         self._steps = 0
-        self._guesses = GuessTracker(torch.zeros(1, MAX_LENGTH, dtype=torch.long))
+        self._top1 = Top1Tracker(torch.zeros(1, MAX_LENGTH, dtype=torch.long))
 
     def __call__(self, tokens: Tensor, logits: Tensor, start: int = 0) -> None:
         """One step: the tokens [N] that it left from position `start` on, and its logits [N, V] there."""
@@ -65,7 +65,7 @@ class Observer:
                 0, torch.tensor(undecided).long(), True
             )
             parts = (seen, likeliest.cpu(), log_probs[:, 1].exp().cpu())
-            self._guesses.observe(*(functional.pad(part, margins)[None] for part in parts))
+            self._top1.observe(*(functional.pad(part, margins)[None] for part in parts))
         if self._watch and (self._revises or any(changes)):
             self._scores.append(
                 StepScores(
@@ -94,21 +94,21 @@ class Observer:
         if not self._positions:
             raise ModelError("its loop reported no step")
         if final_ids is None:
-            final_ids = [(self._mask_id or 0) if one.token is None else one.token for one in self._positions]
+            final_ids = [(self._mask_id or 0) if at.token is None else at.token for at in self._positions]
         positions = [
-            one if one.token == token else _Position(revisions=one.revisions)
-            for one, token in zip(self._positions, final_ids, strict=False)
+            position if position.token == token else _Position(revisions=position.revisions)
+            for position, token in zip(self._positions, final_ids, strict=False)
         ]
         text, spans = detokenize(final_ids)
-        since = [one.since for one in positions]
+        since = [position.since for position in positions]
         return Trace(
             text=text,
             token_ids=list(final_ids),
             commit_step=[None] * len(since) if self._revises else since,
             settle_step=since if self._revises else None,
-            revisions=[one.revisions for one in positions] if self._revises else None,
-            guesses=[] if self._revises else self._guesses.of_row(0, list(final_ids), detokenize.decode),
-            confidence=[one.confidence for one in positions],
+            revisions=[position.revisions for position in positions] if self._revises else None,
+            guesses=[] if self._revises else self._top1.of_row(0, list(final_ids), detokenize.decode),
+            confidence=[position.confidence for position in positions],
             spans=spans,
             steps=self._steps,
             watched=self._watch,

@@ -1,16 +1,56 @@
 """A batch's canvases, and what happened on them, kept on the device until the end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from reliability_suite.sampling.candidates import Candidates
-from reliability_suite.sampling.guesses import GuessTracker
 from reliability_suite.sampling.text import Detokenizer
-from reliability_suite.sampling.trace import StepScores, Trace
+from reliability_suite.sampling.trace import StepScores, Top1History, Trace
 
 _UNFILLED = -1
+
+
+class Top1Tracker:
+    """Follows each position's top prediction from its first step to its commit."""
+
+    def __init__(self, canvas: Tensor) -> None:
+        self._first, self._latest = (torch.full_like(canvas, _UNFILLED) for _ in range(2))
+        self._first_confidence = torch.zeros_like(canvas, dtype=torch.float64)
+        self._changes, self._looks, self._looks_before_lead = (torch.zeros_like(canvas) for _ in range(3))
+
+    def observe(self, seen: Tensor, token: Tensor, confidence: Tensor) -> None:
+        """The top token and its probability [B, L], at the positions that were `seen`."""
+        new, changed = seen & (self._looks == 0), seen & (token != self._latest)
+        self._first = torch.where(new, token, self._first)
+        self._first_confidence = torch.where(new, confidence, self._first_confidence)
+        self._latest = torch.where(seen, token, self._latest)
+        self._looks_before_lead = torch.where(changed, self._looks, self._looks_before_lead)
+        self._changes += changed & ~new
+        self._looks += seen
+
+    def of_row(
+        self, row: int, final_ids: list[int], decode: Callable[[list[int]], str]
+    ) -> list[Top1History | None]:
+        fields = (
+            self._first,
+            self._first_confidence,
+            self._latest,
+            self._changes,
+            self._looks,
+            self._looks_before_lead,
+        )
+        return [
+            Top1History(
+                decode([first]), confidence, looks - 1, changes, looks - 1 - before if latest == final else 0
+            )
+            if looks
+            else None
+            for final, first, confidence, latest, changes, looks, before in zip(
+                final_ids, *(field[row].tolist() for field in fields), strict=False
+            )
+        ]
 
 
 class Recorder:
@@ -19,7 +59,7 @@ class Recorder:
         self._commit_step = torch.full_like(self.canvas, _UNFILLED)
         self._confidence = torch.zeros_like(self.canvas, dtype=torch.float64)
         self._steps = torch.zeros_like(self.canvas[:, 0])
-        self._guesses = GuessTracker(self.canvas)
+        self._top1 = Top1Tracker(self.canvas)
         self._watch: list[int] = watch.tolist()
         self._observations: list[tuple[Tensor, Tensor, Tensor]] = []
 
@@ -36,9 +76,9 @@ class Recorder:
             observed = scored & chosen.any(1, keepdim=True)
             self._observations.append((self._steps, observed, candidates.watched))
 
-    def note_guesses(self, candidates: Candidates, chosen: Tensor, eligible: Tensor) -> None:
+    def note_top1(self, candidates: Candidates, chosen: Tensor, eligible: Tensor) -> None:
         seen = eligible & chosen.any(1, keepdim=True)
-        self._guesses.observe(seen, candidates.guess, candidates.guess_confidence)
+        self._top1.observe(seen, candidates.top1, candidates.top1_confidence)
 
     def traces(self, detokenize: Detokenizer, *, drop_unfilled: bool = False) -> list[Trace]:
         traces = []
@@ -60,7 +100,7 @@ class Recorder:
                     steps=steps,
                     watched=self._watch,
                     scores=list(self._scores(row)),
-                    guesses=[] if drop_unfilled else self._guesses.of_row(row, token_ids, detokenize.decode),
+                    guesses=[] if drop_unfilled else self._top1.of_row(row, token_ids, detokenize.decode),
                 )
             )
         return traces

@@ -1,7 +1,9 @@
 """The record of one decoded reply."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 Span = tuple[int, int]
@@ -19,7 +21,7 @@ class StepScores(BaseModel):
     log_probs: list[list[float]]  # [position][watched token]
 
 
-class Leaning(BaseModel):
+class AnswerLogprobs(BaseModel):
     """How likely each answer word was, in any spelling, at a position that ended as one of them."""
 
     position: int
@@ -32,7 +34,7 @@ class Steered(NamedTuple):
     passes: int  # the forward passes in which it was steered
 
 
-class Guess(NamedTuple):
+class Top1History(NamedTuple):
     """A position's top prediction on the way to its commit. Only steps that commit something count."""
 
     first: str  # as text
@@ -59,21 +61,21 @@ class LayerAttention(BaseModel):
 
 
 class Trace(BaseModel):
-    """A reply and how it came about. The first four lists have one entry per response position."""
+    """A reply and how it came about. The first four lists have an entry per position, if tokens are known."""
 
     model_config = ConfigDict(frozen=True)
 
     text: str
-    token_ids: list[int]
-    commit_step: list[int | None]  # from 1; 0 before the first step; None if never filled
-    confidence: list[float | None]  # the token's unfiltered probability at its commit
-    spans: list[Span | None]  # the token's characters in `text`; None where it adds none
-    steps: int
+    token_ids: list[int] = []
+    commit_step: list[int | None] = []  # from 1; 0 before the first step; None if never filled
+    confidence: list[float | None] = []  # the token's unfiltered probability at its commit
+    spans: list[Span | None] = []  # the token's characters in `text`; None where it adds none
+    steps: int = 0
     watched: list[int] = []
     scores: list[StepScores] = []
-    leanings: list[Leaning] = []
+    leanings: list[AnswerLogprobs] = []
     steered: Steered | None = None
-    guesses: list[Guess | None] = []  # per position; masked models only
+    guesses: list[Top1History | None] = []  # per position; masked models only
     attention: list[LayerAttention] = []
     # A model that revises its tokens commits nothing. It has these instead, and confidence at settling.
     settle_step: list[int | None] | None = None  # from this step on, the position kept its final token
@@ -97,6 +99,21 @@ class Trace(BaseModel):
                     zip(self.watched, scores.log_probs[scores.positions.index(position)], strict=True)
                 )
         return {}
+
+    def with_answer_logprobs(self, words: Mapping[int, str]) -> Self:
+        """Pool the scores of the positions that ended as an answer. `words` has each watched token's."""
+        spelt = np.array([words[token] for token in self.watched])
+        answers = []
+        for position, token in enumerate(self.token_ids):
+            if token in words and (seen := [step for step in self.scores if position in step.positions]):
+                scores = np.array([step.log_probs[step.positions.index(position)] for step in seen])
+                pooled = {
+                    word: np.logaddexp.reduce(scores[:, spelt == word], axis=1).tolist()
+                    for word in dict.fromkeys(words.values())
+                }
+                steps = [step.step for step in seen]
+                answers.append(AnswerLogprobs(position=position, steps=steps, log_probs=pooled))
+        return self.model_copy(update={"watched": [], "scores": [], "leanings": answers})
 
     def positions(self, start: int, end: int) -> list[int]:
         """The response positions whose tokens write any of `text[start:end]`."""

@@ -12,9 +12,9 @@ from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.models import Request
-from reliability_suite.models.base import Row
 from reliability_suite.models.contrast import Dola, Vcd
 from reliability_suite.models.heads import margins
+from reliability_suite.models.local import Row
 from reliability_suite.models.pictures import with_noise
 from reliability_suite.models.steering import Steering, SteeringPlan
 from tests.gating.adapters import Demo
@@ -191,8 +191,8 @@ def test_vcd_doubles_the_margin_less_that_of_a_noisy_image(tiny):
     image, words = ImageFile.checked(SCENES[0]).load(), [[*model.spelling([word])] for word in LETTERS]
 
     def margin(pixels):
-        batch = model._batch([Row(model._encode(pixels), QUESTION, 0)], model.resolve(decoding))
-        return float(margins(batch, 1, model.alphabet.mask_id, words[0][:1], words[1][:1]))
+        batch = model.denoiser([Row(model.encode_image(pixels), QUESTION, 0)], model.resolve(decoding))
+        return float(margins(batch, 1, words[0][:1], words[1][:1]))
 
     watch = [words[0][0], words[1][0]]
     (contrasted,), (plain,) = (
@@ -209,7 +209,7 @@ def test_dola_contrasts_with_the_early_layer_that_differs_most_among_plausible_t
     for layer in model.network.model.layers:
         layer.register_forward_hook(lambda _, __, output: layers.append(output[0][0, -9]))
     asked = [(Image.new("RGB", (84, 84), "grey"), "Is the star red?")]
-    (trace,) = Dola(model, 0).generate(asked, decoding, watch=range(model.alphabet.size))
+    (trace,) = Dola(model, 0).generate(asked, decoding, watch=range(model.special_tokens.vocab_size))
 
     *early, _, last = (model.network.lm_head(model.network.model.norm(state)).softmax(-1) for state in layers)
     rival = max(early, key=lambda one: sum((p * (2 * p / (one + last)).log()).sum() for p in (one, last)))

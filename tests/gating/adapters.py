@@ -19,7 +19,7 @@ class Parts:
         self._model = loaded()
         self.network, self.decode = self._model.network, self._model.tokenizer.decode
         self.encode = self._model.tokenizer.encode
-        self.mask_id, self.end_ids = self._model.alphabet.mask_id, self._model.alphabet.end_ids
+        self.mask_id, self.end_ids = self._model.special_tokens.mask_id, self._model.special_tokens.end_ids
 
     def encode_image(self, image):
         return self._model._embed_image(image)

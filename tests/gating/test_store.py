@@ -9,10 +9,11 @@ from reliability_suite import Decoding
 from reliability_suite.common import demo
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import StorageError
-from reliability_suite.models import Model, ModelOptions, Request, open_model
+from reliability_suite.models import ModelOptions, Request, open_model
+from reliability_suite.models.local import LocalModel
 from reliability_suite.results import Counts
 from reliability_suite.runs.generation import generation, get_traces
-from reliability_suite.runs.trace_store import Ledger, TraceStore
+from reliability_suite.runs.trace_store import TraceIndex, TraceStore
 from tests.support import SCENES
 
 
@@ -68,10 +69,10 @@ def test_a_record_is_read_once_its_line_is_whole():
     (log,) = Path("store").rglob("*.jsonl")
     whole = log.read_bytes()
     log.write_bytes(whole[:50])
-    ledger = Ledger(TraceStore(Path("store"), model), requests, Counts())
-    assert ledger.refresh() == []
+    index = TraceIndex(TraceStore(Path("store"), model), requests, Counts())
+    assert index.refresh() == []
     log.write_bytes(whole)
-    assert [ledger.refresh(), ledger.refresh()] == [requests, []]
+    assert [index.refresh(), index.refresh()] == [requests, []]
 
 
 def test_a_store_that_is_emptied_during_the_run_is_one_clear_error():
@@ -85,7 +86,7 @@ def test_a_store_that_is_emptied_during_the_run_is_one_clear_error():
 
 def test_a_rerun_states_its_price_and_loads_no_weights(project, run_suites, monkeypatch):
     assert "16 requests: 0 stored, 16 to decode" in run_suites("-kchair").output
-    monkeypatch.setattr(Model, "load", lambda model: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(LocalModel, "load", lambda model: pytest.fail("the model was loaded"))
     again = run_suites("-kchair")
     assert (again.code, "16 requests: 16 stored, 0 to decode" in again.output) == (0, True)
 

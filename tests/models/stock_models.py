@@ -7,7 +7,7 @@ import transformers as tf
 
 from reliability_suite.common import demo
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
-from reliability_suite.models.stock.processor import load_processor, without_video
+from reliability_suite.models.hf.processor import load_processor, without_video
 
 TEMPLATE = (
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{% for part in turn.content %}"

@@ -9,7 +9,7 @@ from transformers import AutoModelForImageTextToText
 from reliability_suite import Decoding, load_model
 from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
 from reliability_suite.models.chat import conversation
-from reliability_suite.models.stock.prompt_tree import PromptTree
+from reliability_suite.models.hf.prefix_sharing import PromptTree
 from tests.models import stock_models
 from tests.support import DEVICES, SCENES, edit_weights
 

@@ -70,7 +70,7 @@ def test_prompt_ids(model, name, case):
     if name in ("dream-vl", "dimple"):
         stand_ins = [model.config.image_token_id] * rendered.image_tokens
     else:
-        stand_ins = model.image_codes(image) or [IMAGE]
+        stand_ins = model.image_codes(image) if name == "mmada" else [IMAGE]
     slot = rendered.ids.index(IMAGE)
     assert rendered.image_tokens == case["image_tokens"]
     assert rendered.ids[:slot] + stand_ins + rendered.ids[slot + 1 :] == case["prompt_ids"]

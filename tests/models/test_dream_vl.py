@@ -26,7 +26,7 @@ def test_each_image_is_encoded_once_and_each_request_decoded_once(model, tmp_pat
     prompts = [f"Is there a {shape} in the image?" for shape in ("star", "circle", "square", "oval")]
     requests = [(image, prompt) for prompt in prompts * 2 for image in [*SCENES[:5], twin]]
     towers, rows, decode = [], [], model._decode
-    monkeypatch.setattr(model, "_decode", lambda batch, *rest: rows.extend(batch) or decode(batch, *rest))
+    monkeypatch.setattr(model, "_decode", lambda batch: rows.extend(batch.rows) or decode(batch))
     with model.network.visual.register_forward_hook(lambda *_: towers.append(1)):
         before = model.image_encodings
         traces = model.generate(requests, SHORT)
@@ -76,7 +76,7 @@ def test_an_image_between_vision_marks_gets_rows_and_columns(tiny, tmp_path):
     folder = shutil.copytree(tiny("dream-vl"), tmp_path / "marked")
     edit_json(folder / "chat_template.json", chat_template="<|vision_start|><|image_pad|><|vision_end|>")
     marked = load_model(folder)
-    prompt = marked._prompt(marked._encode(Image.new("RGB", (84, 56))), "", 1)
+    prompt = marked._prompt(marked.encode_image(Image.new("RGB", (84, 56))), "", 1)
     cells = [[1, 1 + row, 1 + column] for row in range(2) for column in range(3)]
     assert prompt.positions.tolist() == [[0, 0, 0], *cells, [4, 4, 4]]
 

@@ -100,14 +100,14 @@ SIZES = [(224, 224), (448, 448), (640, 480), (640, 426), (500, 375), (1000, 700)
 def test_image_token_counts(tiny, name, processor, sizes, counts):
     model = load_model(tiny(name), processor=processor)
     assert [model.count_image_tokens(*size) for size in sizes] == counts
-    assert [len(model._encode(Image.new("RGB", size)).embeddings) for size in sizes] == counts
+    assert [len(model.encode_image(Image.new("RGB", size)).embeddings) for size in sizes] == counts
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 500), (700, 4), (2500, 90)])
 @pytest.mark.parametrize("name", ["llada-v", "lavida-llada", "dimple"])
 def test_an_odd_image_gets_the_tokens_that_were_counted(tiny, name, size):
     model = load_model(tiny(name))
-    assert len(model._encode(Image.new("RGB", size)).embeddings) == model.count_image_tokens(*size)
+    assert len(model.encode_image(Image.new("RGB", size)).embeddings) == model.count_image_tokens(*size)
 
 
 @pytest.mark.parametrize(
@@ -164,9 +164,11 @@ def test_a_template_of_ones_own(tiny, name):
 )
 def test_words_after_an_end_token_are_kept_where_the_authors_keep_them(tiny, name, text, monkeypatch):
     model = load_model(tiny(name))
-    reply = torch.tensor([*model.tokenizer.encode("a"), model.alphabet.eos_id, *model.tokenizer.encode("b")])
+    reply = torch.tensor(
+        [*model.tokenizer.encode("a"), model.special_tokens.eos_id, *model.tokenizer.encode("b")]
+    )
     monkeypatch.setattr(
-        model, "_head", lambda _: 50.0 * torch.nn.functional.one_hot(reply, model.alphabet.size)
+        model, "_head", lambda _: 50.0 * torch.nn.functional.one_hot(reply, model.special_tokens.vocab_size)
     )
     assert model.generate(ASKED, Decoding(length=3, steps=1, prefix_cache=False))[0].text == text
 

@@ -8,7 +8,7 @@ import pytest
 from reliability_suite.common.hashing import hash_file, hash_values
 from reliability_suite.errors import ModelError
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
-from reliability_suite.models.stock.processor import load_processor
+from reliability_suite.models.hf.processor import load_processor
 from tests.models import stock_models
 from tests.support import edit_json
 

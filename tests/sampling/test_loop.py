@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from reliability_suite.errors import ModelError
 from reliability_suite.sampling import Decoding, ResolvedDecoding
-from reliability_suite.sampling.loop import Alphabet, Denoiser, denoise
+from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
+from reliability_suite.sampling.policy import CommitPolicy
 from reliability_suite.sampling.text import Detokenizer
 
 MASK = 5
@@ -22,9 +23,9 @@ class Scripted(Denoiser):
         self.logits, self.context = logits, context
         self.passes = self.positions_scored = 0
 
-    def states(self, canvas, rows):
+    def states(self, window, start, rows):
         self.passes += 1
-        wobble = torch.sin(canvas.sum(1)[:, None, None] * torch.arange(1.0, 7.0))
+        wobble = torch.sin(window.sum(1)[:, None, None] * torch.arange(1.0, 7.0))
         return self.logits[rows] + self.context * wobble
 
     def head(self, states):
@@ -46,13 +47,9 @@ def noise(rows, length, seed=0):
 def decode(denoiser, seeds=None, watch=(), **fields):
     rows, length, size = denoiser.logits.shape
     defaults = Decoding(length=length, order="confidence", schedule="even")
-    record = denoise(
-        denoiser,
-        Alphabet(size, mask_id=MASK, eos_id=4),
-        ResolvedDecoding.of(Decoding(**fields), defaults),
-        seeds or range(rows),
-        torch.tensor(watch, dtype=torch.long),
-    )
+    policy = CommitPolicy(ResolvedDecoding.of(Decoding(**fields), defaults))
+    special, watch = SpecialTokens(size, mask_id=MASK, eos_id=4), torch.tensor(watch, dtype=torch.long)
+    record = DenoisingLoop(denoiser, special, policy, watch).run(seeds or range(rows))
     return record.traces(Detokenizer(lambda ids: "".join(map(str, ids)), {4}))
 
 

@@ -8,15 +8,15 @@ from importlib import import_module
 from pathlib import Path
 
 from reliability_suite.cli import main
-from reliability_suite.runs.trace_store import Ledger, trace_key
+from reliability_suite.runs.trace_store import TraceIndex, trace_key
 
 if os.environ.get("CUDA_STANDIN"):  # the tests run on imitated GPUs, so this process must too
     import_module("standin")
 
-_add, _batches = Ledger.add, []
+_add, _batches = TraceIndex.add, []
 
 
-def _watched(ledger, batch):
+def _watched(index, batch):
     _batches.append(batch)
     with Path(f"{os.getpid()}.decoded").open("a") as log:
         log.write(" ".join(map(trace_key, batch)) + "\n")
@@ -29,10 +29,10 @@ def _watched(ledger, batch):
             with Path("lost").open("x") as lost:
                 lost.write(" ".join(map(trace_key, batch)))
             os.kill(os.getpid(), signal.SIGKILL)
-    _add(ledger, batch)
+    _add(index, batch)
 
 
-Ledger.add = _watched
+TraceIndex.add = _watched
 
 if __name__ == "__main__":
     main()

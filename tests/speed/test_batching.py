@@ -2,8 +2,6 @@ import threading
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from reliability_suite import Decoding, load_model
@@ -12,7 +10,6 @@ from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError, OutOfMemoryError
 from reliability_suite.models import Request
 from reliability_suite.models.memory import token_budget
-from reliability_suite.models.sizing import BatchSizer
 from tests.gating.adapters import Demo
 from tests.support import DEVICES, SCENES, needs_gpu
 
@@ -99,22 +96,15 @@ def test_a_real_cuda_allocation_failure_is_survived(one_by_one):
     assert outcome(model.generate(ASKED, DECODING)) == one_by_one
 
 
-@given(st.lists(st.integers(1, 3000), min_size=1, max_size=60), st.integers(1, 40), st.integers(1, 20000))
-def test_a_batch_keeps_to_its_rows_its_budget_and_little_padding(lengths, most_rows, budget):
-    lengths.sort(reverse=True)
-    count = BatchSizer().count("kind", lengths, most_rows, budget)
-    padded = count * lengths[0]
-    assert 1 <= count <= min(most_rows, len(lengths))
-    assert padded <= budget or count == 1
-    assert sum(lengths[:count]) >= 0.97 * padded or padded - lengths[0] < budget / 8
-
-
 def test_rows_of_like_length_go_together_up_to_the_budget(tiny, monkeypatch):
     model, batches = load_model(tiny("dream-vl")), []
-    monkeypatch.setattr(model, "_token_budget", lambda *_: 500)
-    monkeypatch.setattr(
-        model, "_decode", lambda rows, *_: batches.append([len(one.image.embeddings) for one in rows]) or rows
-    )
+    monkeypatch.setattr(model, "token_budget", lambda *_: 500)
+
+    def decode(batch):
+        batches.append([len(row.image.embeddings) for row in batch.rows])
+        return batch.rows
+
+    monkeypatch.setattr(model, "_decode", decode)
     model.generate(
         [(Image.new("RGB", (side, side), shade), "?") for shade in range(6) for side in (56, 168)],
         Decoding(length=2),

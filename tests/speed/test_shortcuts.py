@@ -10,8 +10,8 @@ from benchmarks.speed.arithmetic import useful_operations
 from benchmarks.speed.findings import OutputsDifferError
 from benchmarks.speed.plain_loop import plain_loop
 from reliability_suite import Decoding, load_model
-from reliability_suite.models.base import Row
 from reliability_suite.models.decoder import Decoder, DecoderConfig, GatedMLP
+from reliability_suite.models.local import Row
 from reliability_suite.models.vision.siglip import SiglipSizes
 from tests.support import DEVICES, SCENES
 
@@ -24,36 +24,49 @@ SMALL = (
 ASKED = [(scene, "Is it?" + " So" * index) for index, scene in enumerate(SCENES[:3])]
 
 
-def decoder(device):
+def decoder(device, **changes):
     torch.manual_seed(0)
     sizes = {"vocab_size": 9, "hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "qkv_bias": True}
     rest = {"rms_norm_eps": 1e-6, "rope_theta": 50, "max_position_embeddings": 99}
-    return Decoder(DecoderConfig(**sizes, **heads, **rest)).to(device)
+    return Decoder(DecoderConfig(**sizes, **heads, **rest, **changes)).to(device)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_last_layer_computes_only_what_is_read(device):
     network, widths = decoder(device), []
     x, positions = torch.randn(2, 9, 32, device=device), torch.randint(9, (2, 9, 3), device=device)
-    visible = torch.arange(9, device=device) >= torch.tensor([[0], [3]], device=device)
-    whole = network(x, positions, visible)
+    mask = torch.arange(9, device=device) >= torch.tensor([[0], [3]], device=device)
+    whole = network(x, positions, mask)
     for layer in network.layers:
         layer.mlp.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[1]))
-    torch.testing.assert_close(network(x, positions, visible, last=4), whole[:, -4:])
+    torch.testing.assert_close(network(x, positions, mask, last=4), whole[:, -4:])
     assert widths == [9, 4]
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_heads_that_share_keys_attend_as_if_the_keys_were_copied(device):
     attention, x = decoder(device).layers[0].self_attn, torch.randn(2, 9, 32, device=device)
-    visible = (torch.arange(9, device=device) >= torch.tensor([[0], [3]], device=device))[:, None, None]
+    mask = (torch.arange(9, device=device) >= torch.tensor([[0], [3]], device=device))[:, None, None]
     unturned = torch.ones(2, 1, 9, 4, device=device), torch.zeros(2, 1, 9, 4, device=device)
-    found, (keys, values) = attention(x, *unturned, visible, None, wanted=slice(None))
+    found, (keys, values) = attention(x, unturned, mask, None, slice(None))
     queries = attention.q_proj(x).unflatten(-1, (4, 8)).transpose(1, 2)
-    scores = (queries @ keys.repeat_interleave(2, 1).mT / 8**0.5).masked_fill(~visible, -torch.inf)
+    scores = (queries @ keys.repeat_interleave(2, 1).mT / 8**0.5).masked_fill(~mask, -torch.inf)
     mixed = scores.softmax(-1) @ values.repeat_interleave(2, 1)
     torch.testing.assert_close(found, attention.o_proj(mixed.transpose(1, 2).flatten(2)))
+
+
+@torch.no_grad()
+def test_heads_are_as_wide_as_head_dim_says():
+    from transformers import Qwen2Config, Qwen2Model
+
+    ours, x, positions = decoder("cpu", head_dim=16), torch.randn(1, 5, 32), torch.arange(5)[None]
+    fields = ours.config.model_dump(exclude_defaults=True, exclude={"qkv_bias"})
+    theirs = Qwen2Model(Qwen2Config(**fields))
+    theirs.load_state_dict(ours.state_dict())
+    expected = theirs(inputs_embeds=x, attention_mask=torch.zeros(1, 1, 5, 5)).last_hidden_state
+    assert ours.layers[0].self_attn.q_proj.out_features == 64
+    torch.testing.assert_close(ours(x, positions[..., None].expand(-1, -1, 3)), expected)
 
 
 @torch.no_grad()
@@ -70,17 +83,22 @@ def test_a_feed_forward_layer_in_tiles():
 def test_a_cache_serves_rows_that_leave_and_come_back(tiny, family):
     model = load_model(tiny(family), device="cpu")
     decoding = model.resolve(Decoding(length=4, prefix_cache=True))
-    rows = [Row(model._encode(Image.open(image)), prompt, 0) for image, prompt in ASKED]
-    batch = model._batch(rows, decoding)
-    for some in ([0, 1, 2], [0, 2], [0, 2], [1], [0, 1, 2]):
-        canvas = torch.randint(99, (len(some), 4))
+    rows = [Row(model.encode_image(Image.open(image)), prompt, 0) for image, prompt in ASKED]
+
+    def prefilled(rows):
+        denoiser = model.denoiser(rows, decoding)
+        denoiser.prefill()
+        return denoiser
+
+    batch = prefilled(rows)
+    for active in ([0, 1, 2], [0, 2], [0, 2], [1], [0, 1, 2]):
+        canvas = torch.randint(99, (len(active), 4))
         alone = [
-            model._batch([rows[row]], decoding).states(one[None], torch.tensor([0]))
-            for row, one in zip(some, canvas, strict=True)
+            prefilled([rows[row]]).states(tokens[None], 0, torch.tensor([0]))
+            for row, tokens in zip(active, canvas, strict=True)
         ]
-        torch.testing.assert_close(
-            batch.states(canvas, torch.tensor(some)), torch.cat(alone), atol=1e-4, rtol=1e-4
-        )
+        together = batch.states(canvas, 0, torch.tensor(active))
+        torch.testing.assert_close(together, torch.cat(alone), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("device", DEVICES)

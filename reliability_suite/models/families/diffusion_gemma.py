@@ -1,15 +1,19 @@
 """DiffusionGemma, observed while transformers runs it. It has no mask, and revises its tokens."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+from PIL import Image
 from torch import Tensor
 
-from reliability_suite.models.base import REVISES, Row
-from reliability_suite.models.borrowing import seed_globally
+from reliability_suite.errors import ModelError
+from reliability_suite.models.chat import processor_template
+from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.folder import read_json
-from reliability_suite.models.stock.gemma_processor import GemmaProcessor
-from reliability_suite.models.stock.model import StockModel
+from reliability_suite.models.hf.model import HFModel
+from reliability_suite.models.hf.processor import PROCESSOR_FILES, load_tokenizer
+from reliability_suite.models.local import REVISES, Batch, Row, seed_globally
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
 from reliability_suite.sampling.observer import Observer
 from reliability_suite.sampling.text import Detokenizer
@@ -18,7 +22,46 @@ _STEPS = 48  # transformers' default
 _THOUGHT = ("<|channel>", "<channel|>")
 
 
-class _Onlooker:
+class GemmaProcessor:
+    """Gemma4Processor for one image and a text. That class insists on audio, video and torchvision."""
+
+    def __init__(self, checkpoint: Checkpoint, config: Any) -> None:
+        from transformers import Gemma4ImageProcessorPil
+
+        self._config = config
+        self.tokenizer = load_tokenizer(checkpoint)
+        folder = checkpoint.locate(*PROCESSOR_FILES).parent
+        self.image_processor = Gemma4ImageProcessorPil.from_pretrained(folder)
+        self.chat_template = processor_template(checkpoint) or self.tokenizer.chat_template
+        if not self.chat_template:
+            raise ModelError(f"{checkpoint.folder} has no chat template")
+
+    def apply_chat_template(self, turns: list[dict[str, Any]], **options: Any) -> str:
+        return self.tokenizer.apply_chat_template(turns, chat_template=self.chat_template, **options)
+
+    def __call__(
+        self,
+        text: list[str],
+        images: list[list[Image.Image]],
+        add_special_tokens: bool,
+        padding: bool,
+        **options: Any,
+    ) -> Any:
+        (prompt,), config = text, self._config
+        ids = self.tokenizer.encode(prompt, add_special_tokens=add_special_tokens)
+        if (slots := ids.count(config.image_token_id)) != 1:
+            raise ModelError(f"its chat template gives {slots} image placeholders for one image")
+        inputs, slot = self.image_processor(images, **options), ids.index(config.image_token_id)
+        (count,) = inputs.pop("num_soft_tokens_per_image")
+        image_ids = [config.image_token_id] * int(count)
+        ids[slot : slot + 1] = [config.boi_token_id, *image_ids, config.eoi_token_id]
+        inputs["input_ids"] = torch.tensor([ids])
+        # Without these, the image is silently attended causally.
+        inputs["mm_token_type_ids"] = (inputs["input_ids"] == config.image_token_id).long()
+        return inputs
+
+
+class _StepReporter:
     """A logits processor that changes nothing. It runs before the temperature."""
 
     def __init__(self, observer: Observer) -> None:
@@ -31,8 +74,9 @@ class _Onlooker:
         return scores
 
 
-class DiffusionGemma(StockModel):
+class DiffusionGemma(HFModel):
     family = "DiffusionGemma"
+    supported_fields = frozenset({"length", "steps", "seed"})
     records = frozenset({"step_logprobs"})
     why_unrecorded = REVISES
 
@@ -49,12 +93,9 @@ class DiffusionGemma(StockModel):
     def _load_processor(self) -> GemmaProcessor:
         return GemmaProcessor(self.checkpoint, self.config)
 
-    def _unhonoured(self, decoding: Decoding, resolved: ResolvedDecoding) -> Iterable[str]:
-        return [name for name in decoding.given() if name not in ("length", "steps", "seed")]
-
-    def _decode(self, rows: Sequence[Row], decoding: ResolvedDecoding, watch: Sequence[int]) -> list[Trace]:
+    def _decode(self, batch: Batch) -> list[Trace]:
         # One at a time, since the rows of a batch would share the global generator.
-        return [self._decode_one(row, decoding, watch) for row in rows]
+        return [self._decode_one(row, batch.decoding, batch.watch) for row in batch.rows]
 
     def _decode_one(self, row: Row, decoding: ResolvedDecoding, watch: Sequence[int]) -> Trace:
         from transformers import LogitsProcessorList
@@ -67,7 +108,7 @@ class DiffusionGemma(StockModel):
             max_new_tokens=decoding.length,
             max_length=None,  # which would otherwise overrule a length of 256
             max_denoising_steps=decoding.steps,
-            logits_processor=LogitsProcessorList([_Onlooker(observer)]),
+            logits_processor=LogitsProcessorList([_StepReporter(observer)]),
         )
         return observer.trace(Detokenizer(self._text, self.end_ids), ids[: decoding.length].tolist())
 

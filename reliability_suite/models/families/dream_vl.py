@@ -1,7 +1,7 @@
 """Dream-VL: Qwen2-VL's tower and a projector in front of Dream, whose logits are shifted by one."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable
+from typing import ClassVar, Literal
 
 import torch
 from PIL import Image
@@ -10,21 +10,18 @@ from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.base import IMAGE
-from reliability_suite.models.chat import ChatTokenizer, conversation, fill_template
-from reliability_suite.models.checkpoints.checkpoint import parse
+from reliability_suite.models.chat import conversation, fill_template
 from reliability_suite.models.checkpoints.weights import Weights
-from reliability_suite.models.decoder import DecoderConfig
-from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.masked import ImageTokens, MaskedConfig, MaskedModel, MaskedNetwork
 from reliability_suite.models.vision.qwen_images import QwenImageProcessor
 from reliability_suite.models.vision.qwen_tower import AnyTowerConfig, QwenTower, TowerConfig
 from reliability_suite.sampling import Decoding, Defaults
-from reliability_suite.sampling.loop import Alphabet
 
 # The authors' sampler cuts to the top 50 even at temperature 0, which changes the order of commits.
 DREAM_SAMPLER = Decoding(order="confidence", schedule="timestep", top_k=50)
 
 
-class DreamConfig(DecoderConfig):
+class DreamConfig(MaskedConfig):
     qkv_bias: bool = True
     max_position_embeddings: int = 131072
     mask_token_id: int = 151666
@@ -69,26 +66,20 @@ class DreamVL(MaskedModel):
     shifted_logits = True
     defaults = Defaults.of(DREAM_SAMPLER, short_length=8)
     config_class: ClassVar[type[QwenVisionConfig]] = DreamVLConfig
+    tokenizer_class = "Qwen2Tokenizer"
 
     config: QwenVisionConfig
     network: DreamVLNetwork
 
-    @classmethod
-    def recognises(cls, config: Mapping[str, Any]) -> bool:
-        return config.get("model_type") == "dream-vl" or config.get("architectures") == ["DreamVLModel"]
-
     def _prepare(self) -> None:
-        from transformers import Qwen2Tokenizer
-
-        self.config = config = parse(self.checkpoint.config_file, self.config_class)
-        self.tokenizer = ChatTokenizer(self.checkpoint, Qwen2Tokenizer)
+        super()._prepare()
         ends = tuple(map(self.tokenizer.control_id, ("<|im_end|>", "<|endoftext|>")))
-        self.alphabet = Alphabet(config.vocab_size, config.mask_token_id, config.eos_token_id, ends)
-        self.image_ids = (IMAGE, config.image_token_id)
+        self.special_tokens = self.special_tokens._replace(end_ids=ends)
+        self.image_ids = (IMAGE, self.config.image_token_id)
 
         path = self.checkpoint.locate("preprocessor_config.json")
         self.processor = processor = self._image_settings(path, QwenImageProcessor)
-        tower = config.vision_config
+        tower = self.config.vision_config
         cuts = (processor.patch_size, processor.merge_size, processor.temporal_patch_size)
         if cuts != (tower.patch_size, tower.spatial_merge_size, tower.temporal_patch_size):
             raise ModelError(f"the patch and merge sizes in {path} are not those of the tower in config.json")

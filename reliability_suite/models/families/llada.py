@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from reliability_suite.models.decoder import DecoderConfig
+from reliability_suite.models.masked import MaskedConfig
 
 MASK_ID = 126336
 EOS_ID = 126081
@@ -37,7 +37,7 @@ def llada_key(key: str) -> str:
     return key
 
 
-class LladaConfig(DecoderConfig):
+class LladaConfig(MaskedConfig):
     hidden_size: PositiveInt = Field(validation_alias="d_model")
     intermediate_size: PositiveInt = Field(validation_alias="mlp_hidden_size")
     num_hidden_layers: PositiveInt = Field(validation_alias="n_layers")

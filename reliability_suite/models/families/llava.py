@@ -1,7 +1,6 @@
 """What LLaDA-V and LaViDa take from LLaVA: SigLIP on tiles, a projector, and the way a prompt is split."""
 
-from abc import abstractmethod
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from PIL import Image
@@ -11,7 +10,7 @@ from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.base import IMAGE
-from reliability_suite.models.chat import ChatTokenizer, fill_template
+from reliability_suite.models.chat import fill_template
 from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
@@ -19,7 +18,6 @@ from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetw
 from reliability_suite.models.vision import siglip
 from reliability_suite.models.vision.pixels import signed_pixels
 from reliability_suite.models.vision.tiling import Tiling
-from reliability_suite.sampling.loop import Alphabet
 
 _SYSTEM_PROMPT = (
     "You are a helpful language and vision assistant. You are able to understand the visual content that the "
@@ -51,10 +49,6 @@ class Llava(MaskedModel):
 
     network: LlavaNetwork
 
-    @abstractmethod
-    def _language_model(self) -> tuple[DecoderConfig, Any, Alphabet]:
-        """The decoder's config, the tokenizer's class, and the special ids."""
-
     @staticmethod
     def stored_key(key: str) -> str:
         if key.startswith("tower."):
@@ -62,14 +56,12 @@ class Llava(MaskedModel):
         return f"model.{key}" if key.startswith(("mm_projector.", "image_newline")) else key
 
     def _prepare(self) -> None:
-        config, tokenizer_class, self.alphabet = self._language_model()
+        super()._prepare()
         # The authors' code silently cuts a longer prompt.
         cut = parse(self.checkpoint.config_file, _VisionConfig).tokenizer_model_max_length
-        self.config = config.model_copy(
-            update={"max_position_embeddings": min(filter(None, (cut, config.max_position_embeddings)))}
-        )
+        context = min(filter(None, (cut, self.config.max_position_embeddings)))
+        self.config = self.config.model_copy(update={"max_position_embeddings": context})
         self.tiling = self._image_settings(self.checkpoint.config_file, Tiling)
-        self.tokenizer = ChatTokenizer(self.checkpoint, tokenizer_class)
 
     def _build(self, weights: Weights) -> LlavaNetwork:
         first_layer = _TOWER + "encoder.layers.{}.mlp.fc1.weight"
@@ -83,12 +75,9 @@ class Llava(MaskedModel):
         tokenizer, options = self.tokenizer, self.options
         prompt = tokenizer.escape(prompt.replace(_SLOT, ""))
         if options.template is None:
-            system = tokenizer.escape(
-                _SYSTEM_PROMPT if options.system_prompt is None else options.system_prompt
-            )
-            text = tokenizer.chat(
-                [{"role": "system", "content": system}, {"role": "user", "content": f"{_SLOT}\n{prompt}"}]
-            )
+            system = _SYSTEM_PROMPT if options.system_prompt is None else options.system_prompt
+            turns = {"system": tokenizer.escape(system), "user": f"{_SLOT}\n{prompt}"}
+            text = tokenizer.chat([{"role": role, "content": content} for role, content in turns.items()])
         else:
             text = fill_template(options.template, image=_SLOT, prompt=prompt)
         ids, *rest = map(tokenizer.encode, text.split(_SLOT))

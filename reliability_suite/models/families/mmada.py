@@ -8,8 +8,7 @@ from PIL import Image
 
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import IMAGE
-from reliability_suite.models.chat import ChatTokenizer, fill_template
-from reliability_suite.models.checkpoints.checkpoint import parse
+from reliability_suite.models.chat import fill_template
 from reliability_suite.models.checkpoints.filling import fill
 from reliability_suite.models.checkpoints.folder import Folder
 from reliability_suite.models.checkpoints.weights import Weights
@@ -18,7 +17,6 @@ from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetw
 from reliability_suite.models.options import MMADA_DEFAULTS
 from reliability_suite.models.vision import magvit
 from reliability_suite.sampling import Decoding, Defaults
-from reliability_suite.sampling.loop import Alphabet
 
 _AUTHORS = Decoding(order="confidence", schedule="even")
 _IMAGE_TOKENIZER = "showlab/magvitv2"
@@ -35,24 +33,19 @@ class Mmada(MaskedModel):
     model_types = ("mmada", "llada")
     classes = ("MMadaModelLM", "LLaDAModelLM")
     accepts = frozenset({"template", "steering", "image_tokenizer", "resolution", "fit"})
-    shifted_logits = False
+    config_class = LladaConfig
     defaults = Defaults.of(_AUTHORS, short_length=2)
     stored_key = staticmethod(llada_key)
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:
-        has_codes = {"codebook_size", "llm_vocab_size"} <= config.keys() or config.get(
-            "embedding_size"
-        ) == 134656
+        names_codes = {"codebook_size", "llm_vocab_size"} <= config.keys()
+        has_codes = names_codes or config.get("embedding_size") == 134656
         return config.get("model_type") == "mmada" or (config.get("model_type") == "llada" and has_codes)
 
     def _prepare(self) -> None:
-        from transformers import PreTrainedTokenizerFast
-
-        self.config = config = parse(self.checkpoint.config_file, LladaConfig)
-        # The authors keep what follows an end token, so there are no `end_ids`.
-        self.alphabet = Alphabet(config.vocab_size, config.mask_token_id, config.eos_token_id)
-        self.tokenizer = tokenizer = ChatTokenizer(self.checkpoint, PreTrainedTokenizerFast)
+        super()._prepare()  # the authors keep what follows an end token, so there are no `end_ids`
+        tokenizer = self.tokenizer
         if tokenizer.size < _TEXT_TOKENS:
             raise ModelError(
                 f"the tokenizer in {tokenizer.folder} has {tokenizer.size} tokens, not MMaDA's "
@@ -79,10 +72,8 @@ class Mmada(MaskedModel):
         self.checkpoint.companions.append(folder)
 
     def _build(self, weights: Weights) -> MaskedNetwork:
-        if self._codes.stop > self.alphabet.size:
-            raise ModelError(
-                f"{self.name} has {self.alphabet.size} embeddings, but its image ids reach {self._codes[-1]}"
-            )
+        if self._codes.stop > (rows := self.special_tokens.vocab_size):
+            raise ModelError(f"{self.name} has {rows} embeddings, but its image ids reach {self._codes[-1]}")
         return MaskedNetwork(self.config)
 
     def _load(self) -> None:
@@ -96,14 +87,11 @@ class Mmada(MaskedModel):
             raise ModelError(f"{weights.name} is not MAGVIT-v2: its encoder has {len(levels)} levels")
         with torch.device("meta"):
             self.encoder = magvit.MagvitEncoder(weights.shape("encoder.conv_in.weight")[0], levels)
-        # Always float32: rounding would change codes.
-        fill(
-            self.encoder,
-            weights,
-            str,
-            lambda _, t: t.to(self.device, torch.float32, copy=True),
-            ("decoder.", "quantize."),
-        )
+
+        def place(key: str, tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.to(self.device, torch.float32, copy=True)  # any rounding would change codes
+
+        fill(self.encoder, weights, str, place, ("decoder.", "quantize."))
         super()._load()
 
     def prompt_ids(self, prompt: str) -> list[int]:
@@ -121,6 +109,5 @@ class Mmada(MaskedModel):
             return (self.load().encoder(pixels.to(self.device)) + self._codes.start).tolist()
 
     def _embed_image(self, image: Image.Image) -> ImageTokens:
-        return ImageTokens(
-            self.network.model.embed_tokens(torch.tensor(self.image_codes(image), device=self.device))
-        )
+        codes = torch.tensor(self.image_codes(image), device=self.device)
+        return ImageTokens(self.network.model.embed_tokens(codes))

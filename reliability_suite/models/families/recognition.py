@@ -1,38 +1,60 @@
-"""Telling a checkpoint's family from its config.json."""
+"""Telling a checkpoint's family from its config.json, and refusing a lookalike."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from torch import nn
 
-from reliability_suite.errors import ModelError
-from reliability_suite.models.checkpoints.checkpoint import Checkpoint
+from reliability_suite.errors import ModelError, SettingsError
+from reliability_suite.models.checkpoints.checkpoint import ADAPTER_CONFIG, Checkpoint
+from reliability_suite.models.checkpoints.folder import read_json
+from reliability_suite.models.devices import infer_device, with_device
 from reliability_suite.models.families.autoregressive import Autoregressive
 from reliability_suite.models.families.diffusion_gemma import DiffusionGemma
 from reliability_suite.models.families.dimple import Dimple
 from reliability_suite.models.families.dream_vl import DreamVL
-from reliability_suite.models.families.identity import check_identity, check_not_original_llava
 from reliability_suite.models.families.lavida import LavidaDream, LavidaLlada
 from reliability_suite.models.families.llada_v import LladaV
 from reliability_suite.models.families.mmada import Mmada
+from reliability_suite.models.hf.model import HFModel
+from reliability_suite.models.hf.network import unwrapped_network
+from reliability_suite.models.hf.processor import PROCESSOR_FILES
+from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.stored import NEEDS_AN_ADAPTER, StoredModel
 
-_DIFFUSION: tuple[type[StoredModel], ...] = (
-    DreamVL,
-    Dimple,
-    LladaV,
-    LavidaLlada,
-    LavidaDream,
-    Mmada,
-    DiffusionGemma,
-)
+_DIFFUSION = (DreamVL, Dimple, LladaV, LavidaLlada, LavidaDream, Mmada, DiffusionGemma)
 _SIGNS_OF_SIGHT = ("vision", "visual", "image", "mm_", "codebook")
+_WRAPPING_LIBRARIES = ("torch", "peft", "accelerate", "deepspeed")
+
+
+def open_checkpoint(source: str, options: ModelOptions) -> StoredModel:
+    options = with_device(options)
+    checkpoint = Checkpoint(source, options.base)
+    return family_of(checkpoint)(checkpoint, options)
+
+
+def open_live(module: object, options: ModelOptions, name: str) -> StoredModel:
+    if not isinstance(module, nn.Module):
+        raise ModelError(
+            f"{name} gives a {type(module).__name__}, not a MaskedAdapter, a LoopAdapter, a torch module "
+            "or a model from load_model"
+        )
+    paths = (getattr(part, "name_or_path", None) for part in module.modules())
+    if (base := options.base or next(filter(None, paths), None)) is None:
+        raise SettingsError("a live model needs `base`: the checkpoint that has its config and tokenizer")
+    checkpoint = Checkpoint(base)
+    return family_of(checkpoint, module)(checkpoint, infer_device(module, options), module)
 
 
 def family_of(checkpoint: Checkpoint, live: nn.Module | None = None) -> type[StoredModel]:
     config = checkpoint.config
-    check_not_original_llava(checkpoint)
-    families: list[type[StoredModel]] = [*_DIFFUSION, Autoregressive]
-    for family in families:
+    _check_not_original_llava(checkpoint)
+    for family in (*_DIFFUSION, Autoregressive):
         if family.recognises(config):
-            check_identity(family, checkpoint, live)
+            _check_identity(family, checkpoint, live)
             return family
     names = f"model_type {config.get('model_type')!r}, architectures {config.get('architectures')}"
     if "vocab_size" in config and not any(sign in key for key in config for sign in _SIGNS_OF_SIGHT):
@@ -42,3 +64,119 @@ def family_of(checkpoint: Checkpoint, live: nn.Module | None = None) -> type[Sto
         f"{', '.join(family.family for family in _DIFFUSION)} and the autoregressive image-text models built "
         f"into transformers; any other {NEEDS_AN_ADAPTER}"
     )
+
+
+def _check_identity(family: type[StoredModel], checkpoint: Checkpoint, live: nn.Module | None) -> None:
+    """Refuse a model that only resembles a family: its weights would load, and be run the wrong way."""
+    identity = _Identity.of(family, checkpoint.config)
+    identity.check_config(checkpoint.config, checkpoint.config_file)
+    if identity.in_transformers:
+        for name in (*PROCESSOR_FILES, "tokenizer_config.json"):
+            if path := checkpoint.find(name):
+                identity.check_auto_map(read_json(path), path)
+    if live is not None:
+        identity.check_live(live)
+    elif len(checkpoint.folders) > 1:
+        for folder in checkpoint.weight_folders:
+            if path := folder.find("config.json"):
+                identity.check_config(read_json(path), path)
+            if path := folder.find(ADAPTER_CONFIG):
+                # PEFT records the class that it adapted, which may not be the one that the base names.
+                adapted = _table(read_json(path), "auto_mapping").get("base_model_class")
+                identity.check_classes(adapted, path, "auto_mapping")
+
+
+@dataclass(frozen=True)
+class _Identity:
+    model_types: tuple[str, ...]
+    classes: tuple[str, ...]
+    in_transformers: bool  # then any code of its own would be left out
+
+    @classmethod
+    def of(cls, family: type[StoredModel], config: Mapping[str, Any]) -> "_Identity":
+        if not issubclass(family, HFModel):
+            return cls(family.model_types, family.classes, in_transformers=False)
+        from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+        model_type = config["model_type"]
+        own_class = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.get(model_type, model_type)
+        return cls((model_type,), (own_class,), in_transformers=True)
+
+    def check_config(self, config: Mapping[str, Any], where: object) -> None:
+        self.check_classes(config.get("architectures"), where, "architectures")
+        if config.get("model_type") not in (None, *self.model_types):
+            raise self._refusal(where, "model_type", config["model_type"])
+        for prefix, part in (("", config), ("text_config.", _table(config, "text_config"))):
+            self.check_auto_map(part, where, prefix)
+            if self.in_transformers and part.get("mask_token_id") is not None:
+                raise self._refusal(where, f"{prefix}mask_token_id", part["mask_token_id"])
+
+    def check_classes(self, names: Any, where: object, key: str) -> None:
+        for name in names if isinstance(names, list) else filter(None, [names]):
+            # FSDP puts its name before the class's, and that is what a trainer then saves.
+            if str(name).removeprefix("FSDP") not in self.classes:
+                raise self._refusal(where, key, name)
+
+    def check_auto_map(self, config: Mapping[str, Any], where: object, prefix: str = "") -> None:
+        """The masked families are published with code of their own, which ours stands in for."""
+        for loader, target in _table(config, "auto_map").items():
+            known = not loader.startswith("AutoModel") or str(target).rpartition(".")[2] in self.classes
+            if self.in_transformers or not known:
+                raise self._refusal(where, f"{prefix}auto_map.{loader}", target)
+
+    def check_live(self, live: nn.Module) -> None:
+        """A masked family's weights may come in a plain module, which says nothing of its architecture."""
+        from transformers import PreTrainedModel
+
+        models = (module for module in live.modules() if isinstance(module, PreTrainedModel))
+        network = unwrapped_network(live) if self.in_transformers else next(models, None)
+        if network is None:
+            return
+        own_class = next(kind for kind in type(network).__mro__ if _library(kind) not in _WRAPPING_LIBRARIES)
+        if own_class.__name__ not in self.classes or (
+            self.in_transformers and _library(own_class) != "transformers"
+        ):
+            raise self._refusal("the live model", "its class", f"{own_class.__module__}.{own_class.__name__}")
+        for wrapper in _around(network, live):
+            if _library(type(wrapper)) not in _WRAPPING_LIBRARIES:
+                raise ModelError(
+                    f"the live model is a {type(wrapper).__name__}, whose code would not run; pass the "
+                    f"{own_class.__name__} inside it if that is the whole model; if not, "
+                    f"it {NEEDS_AN_ADAPTER}"
+                )
+        self.check_config(network.config.to_dict(), "the live model's config")
+
+    def _refusal(self, where: object, key: str, value: Any) -> ModelError:
+        return ModelError(
+            f"{where}: {key} is {json.dumps(value):.200}, but the model would be run as a plain "
+            f"{self.classes[0]}; a model with its own architecture or code {NEEDS_AN_ADAPTER}"
+        )
+
+
+def _check_not_original_llava(checkpoint: Checkpoint) -> None:
+    """It shares its model_type with transformers' conversion, and little else."""
+    config = checkpoint.config
+    name = re.search(r"\bLlava[A-Z]\w*ForCausalLM\b", str(config.get("architectures")))
+    if name and "mm_vision_tower" in config:
+        raise ModelError(
+            f"{checkpoint.config_file}: architectures is {name[0]}, the layout of LLaVA's own code, which "
+            "transformers cannot load; use its conversion, such as llava-hf/llava-1.5-7b-hf for "
+            f"liuhaotian/llava-v1.5-7b. Without one it {NEEDS_AN_ADAPTER}"
+        )
+
+
+def _table(config: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    """Older tokenizers give their auto_map as a bare list."""
+    value = config.get(key) or {}
+    return value if isinstance(value, dict) else {"AutoTokenizer": value}
+
+
+def _library(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def _around(inner: nn.Module, outer: nn.Module) -> Iterator[nn.Module]:
+    path = next(name for name, module in outer.named_modules() if module is inner)
+    for name in filter(None, path.split(".")):
+        yield outer
+        outer = outer.get_submodule(name)

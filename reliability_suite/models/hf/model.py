@@ -10,26 +10,23 @@ from torch import Tensor
 from reliability_suite.common.validation import suggestion
 from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
 from reliability_suite.models.base import Rendered
-from reliability_suite.models.chat import conversation
-from reliability_suite.models.control_tokens import ControlTokens
+from reliability_suite.models.chat import ControlTokens, conversation
+from reliability_suite.models.hf.image_features import FeatureCache, Preprocessed
+from reliability_suite.models.hf.network import load_network, unwrapped_network
+from reliability_suite.models.hf.processor import load_processor
 from reliability_suite.models.memory import ran_out
-from reliability_suite.models.stock.image_features import FeatureCache
-from reliability_suite.models.stock.network import load_network, unwrapped_network
-from reliability_suite.models.stock.preprocessing import Preprocessed
-from reliability_suite.models.stock.processor import load_processor
 from reliability_suite.models.stored import StoredModel, check_context
 
 
 @contextmanager
-def blaming_transformers(action: str) -> Iterator[None]:
+def wrap_hf_errors(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers has no error class of its own
         if isinstance(error, ReliabilityError) or ran_out(error):
             raise
-        raise ModelError(
-            f"transformers cannot {action}: {type(error).__name__}: {' '.join(str(error).split())}"
-        ) from error
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise ModelError(f"transformers cannot {action}: {cause}") from error
 
 
 class EncodedImage(NamedTuple):
@@ -38,11 +35,11 @@ class EncodedImage(NamedTuple):
     preprocessed: Preprocessed | None = None  # kept where prompts share prefixes
 
 
-class StockModel(StoredModel):
+class HFModel(StoredModel):
     def token_text(self, token_id: int) -> str:
         return self.processor.tokenizer.decode([token_id])
 
-    def _token_ids(self, text: str) -> list[int]:
+    def token_ids(self, text: str) -> list[int]:
         return self.processor.tokenizer.encode(text, add_special_tokens=False)
 
     def _implementation(self) -> object:
@@ -54,10 +51,9 @@ class StockModel(StoredModel):
     def _prepare(self) -> None:
         from transformers import AutoConfig
 
-        with blaming_transformers(f"load {self.checkpoint.folder}"):
-            self.config = AutoConfig.from_pretrained(
-                self.checkpoint.config_file.parent, trust_remote_code=False
-            )
+        with wrap_hf_errors(f"load {self.checkpoint.folder}"):
+            folder = self.checkpoint.config_file.parent
+            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             self.processor = self._load_processor()
             tokenizer = self.processor.tokenizer
             self._controls = ControlTokens(tokenizer)
@@ -75,26 +71,24 @@ class StockModel(StoredModel):
         return load_processor(self.checkpoint, self.config)
 
     def _load(self) -> None:
-        with blaming_transformers(f"load {self.checkpoint.folder}"):
-            live = self._live
-            self.network = (
-                load_network(self.checkpoint, str(self.options.device), self.dtype)
-                if live is None
-                else unwrapped_network(live)
-            )
+        with wrap_hf_errors(f"load {self.checkpoint.folder}"):
+            if self._live is None:
+                self.network = load_network(self.checkpoint, str(self.options.device), self.dtype)
+            else:
+                self.network = unwrapped_network(self._live)
         ends = self.network.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         self.end_ids = sorted({*ends, self.processor.tokenizer.eos_token_id} - {None})
         self._features = FeatureCache(self.network)
 
     def render(self, image: Image.Image, prompt: str) -> Rendered:
-        with blaming_transformers(f"prepare a prompt for {self.name}"):
+        with wrap_hf_errors(f"prepare a prompt for {self.name}"):
             ids = self._processed([image], [prompt])["input_ids"][0].tolist()
             template = self._templated("{prompt}")
         image_id = getattr(self.config, "image_token_id", -1)
         return Rendered(template, ids, ids.count(image_id), (image_id,))
 
-    def _encode(self, image: Image.Image) -> EncodedImage:
+    def encode_image(self, image: Image.Image) -> EncodedImage:
         if not self._features.available:
             return EncodedImage(image)
         self.image_encodings += 1
@@ -104,7 +98,7 @@ class StockModel(StoredModel):
         """The ids that `generate` adds to the prompts."""
         pixels, features, _ = zip(*images, strict=True)
         self.image_encodings += not self._features.available
-        with blaming_transformers("run it"):
+        with wrap_hf_errors("run it"):
             inputs = self._inputs(pixels, prompts)
             width = inputs["input_ids"].shape[1]
             self._check_context(width, settings["max_new_tokens"])

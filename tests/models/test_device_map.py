@@ -4,7 +4,7 @@ import torch
 from reliability_suite import Decoding, load_model
 from reliability_suite.common import demo
 from reliability_suite.errors import ModelError
-from reliability_suite.models import spreading
+from reliability_suite.models import device_map
 from tests.support import SCENES, needs_two_gpus
 
 
@@ -24,7 +24,7 @@ def plan(network, monkeypatch, rooms, device="cuda"):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(rooms))
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (free[getattr(gpu, "index", gpu) or 0], None))
-    return spreading.layer_devices(network, network.model, device, torch.float32)
+    return device_map.layer_devices(network, network.model, device, torch.float32)
 
 
 def test_only_a_model_that_needs_it_is_spread(network, monkeypatch):
@@ -42,9 +42,9 @@ def test_a_layers_inputs_follow_its_weights():
     decoder = load_model(demo.CHECKPOINT, device="cpu").network.model
     for part in (*decoder.layers[2:], decoder.norm):
         part.to("meta")  # the only second device that every machine has
-    spreading.connect(decoder)
+    device_map.connect(decoder)
     kept = []
-    decoder(torch.ones(1, 5, 64), torch.zeros(1, 5, 3), keep=kept)
+    decoder(torch.ones(1, 5, 64), torch.zeros(1, 5, 3), kv_out=kept)
     decoder(torch.ones(1, 2, 64), torch.zeros(1, 2, 3), torch.ones(1, 5, dtype=torch.bool), kept)
     assert [keys.device.type for keys, _ in kept] == ["cpu", "cpu", "meta", "meta"]
 

@@ -18,9 +18,9 @@ def load_processor(checkpoint: Checkpoint, config: Any) -> Any:
     from transformers import PROCESSOR_MAPPING, AutoProcessor
 
     folder = checkpoint.locate(*PROCESSOR_FILES).parent
-    stock = PROCESSOR_MAPPING.get(type(config), None)
-    video = inspect.signature(stock).parameters.get("video_processor") if stock else None
-    loader = without_video(stock) if video and video.default is None else AutoProcessor
+    processor_class = PROCESSOR_MAPPING.get(type(config), None)
+    video = inspect.signature(processor_class).parameters.get("video_processor") if processor_class else None
+    loader = without_video(processor_class) if video and video.default is None else AutoProcessor
     processor = loader.from_pretrained(folder, trust_remote_code=False)
     if checkpoint.locate(*TOKENIZER_FILES).parent != folder:
         processor.tokenizer = load_tokenizer(checkpoint)
@@ -46,8 +46,8 @@ def _extra_tokenizer(checkpoint: Checkpoint, part: str) -> Any:
     return load_tokenizer(checkpoint, [f"{part}/{name}" for name in (*TOKENIZER_FILES, "vocab.txt")])
 
 
-def without_video(stock: Any) -> Any:
+def without_video(processor_class: Any) -> Any:
     """The processor class, less the video half. That half alone needs torchvision, and we never use it."""
-    parts = [part for part in stock.get_attributes() if part != "video_processor"]
+    parts = [part for part in processor_class.get_attributes() if part != "video_processor"]
     members = {"get_attributes": classmethod(lambda _: parts), "video_processor": None}
-    return type(stock.__name__, (stock,), members)
+    return type(processor_class.__name__, (processor_class,), members)

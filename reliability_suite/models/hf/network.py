@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,8 +13,14 @@ from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.filling import check_fit, check_none_missing, left_over_error
 from reliability_suite.models.checkpoints.tensors import WRAPPERS
 from reliability_suite.models.checkpoints.weights import Weights
-from reliability_suite.models.spreading import gpu_budget
-from reliability_suite.models.stock.kernels import without_hub_kernels
+from reliability_suite.models.device_map import gpu_budget
+
+# Flash attention is left out, since transformers takes it from the hub where it is not installed.
+_BUILT_IN = {
+    "_attn_implementation": (None, "eager", "sdpa", "flex_attention"),
+    "_experts_implementation": (None, "eager", "auto", "batched_mm", "grouped_mm"),
+}
+_QUANTIZED_BY_HUB_KERNELS = ("eetq", "fbgemm_fp8", "fp8", "metal", "mxfp4", "mxfp8", "nvfp4")
 
 
 def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any:
@@ -83,7 +90,30 @@ def _config(checkpoint: Checkpoint, folder: Any) -> Any:
         raise ModelError(
             f"{path}: transformers_weights would load {other!r}, which is not hashed; remove the key"
         )
-    return without_hub_kernels(config, path)
+    return _without_hub_kernels(config, path)
+
+
+def _without_hub_kernels(config: Any, path: Path) -> Any:
+    """No fingerprint would cover code from the hub, and the default kernel computes the same function."""
+    for part in _parts(config):
+        for setting, built_in in _BUILT_IN.items():
+            if getattr(part, setting, None) not in built_in:
+                setattr(part, setting, None)
+        method = (getattr(part, "quantization_config", None) or {}).get("quant_method")
+        if method in _QUANTIZED_BY_HUB_KERNELS:
+            raise ModelError(
+                f"{path}: quantization_config.quant_method is {method!r}, which transformers runs with code "
+                "from the hub; gate the weights from before quantization, or load it in an adapter "
+                "(docs/adapters.md)"
+            )
+    return config
+
+
+def _parts(config: Any) -> Iterator[Any]:
+    yield config
+    for name in getattr(config, "sub_configs", ()):
+        if (part := getattr(config, name, None)) is not None:
+            yield from _parts(part)
 
 
 def _lay_over(network: Any, weights: Weights) -> None:

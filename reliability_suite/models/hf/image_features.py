@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from itertools import chain
 from typing import Any
 
 import torch
@@ -38,12 +39,11 @@ class FeatureCache:
 
     def can_join(self, features: Sequence[Any]) -> bool:
         """Whether these images' features have the one layout that is known to stack into a batch."""
-        if not all(
-            isinstance(one, Mapping) and one.keys() - _BY_PRODUCTS == {"pooler_output"} for one in features
-        ):
-            return False
-        tokens = [one.pooler_output for one in features]
-        return not isinstance(tokens[0], Tensor) or len({one.shape[1:] for one in tokens}) == 1
+        for output in features:
+            if not isinstance(output, Mapping) or output.keys() - _BY_PRODUCTS != {"pooler_output"}:
+                return False
+        tokens = [output.pooler_output for output in features]
+        return not isinstance(tokens[0], Tensor) or len({image.shape[1:] for image in tokens}) == 1
 
     @contextmanager
     def supplying(self, features: Sequence[Any]) -> Iterator[None]:
@@ -52,15 +52,33 @@ class FeatureCache:
             return
         joined = copy.copy(features[0])
         if len(features) > 1:
-            tokens = [one.pooler_output for one in features]
-            stacked = (
-                torch.cat(tokens)
-                if isinstance(tokens[0], Tensor)
-                else [part for one in tokens for part in one]
-            )
+            tokens = [output.pooler_output for output in features]
+            stacked = torch.cat(tokens) if isinstance(tokens[0], Tensor) else [*chain(*tokens)]
             joined = type(joined)(pooler_output=stacked)
         self._owner.get_image_features = wraps(self._encode)(lambda *_, **__: joined)
         try:
             yield
         finally:
             del self._owner.get_image_features
+
+
+class Preprocessed:
+    """One image resized and normalised once, though a processor asks for that with every prompt."""
+
+    def __init__(self) -> None:
+        self._output: Any = None
+
+    @contextmanager
+    def reused_by(self, image_processor: Any) -> Iterator[None]:
+        preprocess = image_processor.preprocess
+
+        def once(*arguments: Any, **options: Any) -> Any:
+            if self._output is None:
+                self._output = preprocess(*arguments, **options)
+            return copy.copy(self._output)  # processors remove keys from it
+
+        image_processor.preprocess = once
+        try:
+            yield
+        finally:
+            del image_processor.preprocess
