@@ -1,6 +1,6 @@
 """What every model must do for its measurements to mean anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +44,8 @@ def contract_findings(model: Model, decoding: Decoding | None = None) -> Iterato
     asked = list(zip(images, _PROMPTS, strict=True))
     # Scores show a fault that is too small to change a token, and are not fooled by a near tie.
     (scout,) = model.decode_batch(asked[:1], resolved)
-    watch = sorted(
-        {token for token, step in zip(scout.token_ids, scout.final_step, strict=True) if step is not None}
-    )
-    if not watch:
+    written = zip(scout.token_ids, scout.final_step, strict=True)
+    if not (watch := sorted({token for token, step in written if step is not None})):
         raise ModelError(f"{model.name} writes no token")
 
     def alone(image: Image.Image, prompt: str) -> Trace:
@@ -63,17 +61,13 @@ def contract_findings(model: Model, decoding: Decoding | None = None) -> Iterato
     others = [image.resize(images[0].size) for image in images[1:]]
     seen = max(_distance(singly[0], alone(image, _PROMPTS[0])) for image in others)
     floor = max(repeated, rounding)
-    yield Finding(
-        "the image matters",
-        seen > floor,
-        f"scores move by {seen:.2g} with another image; over {floor:.2g} is needed",
-    )
+    detail = f"scores move by {seen:.2g} with another image; over {floor:.2g} is needed"
+    yield Finding("the image matters", seen > floor, detail)
 
 
 def _at_most(name: str, distance: float, limit: float, when: str) -> Finding:
-    return Finding(
-        name, distance <= limit, f"scores move by {distance:.2g} {when}; rounding allows {limit:g}"
-    )
+    detail = f"scores move by {distance:.2g} {when}; rounding allows {limit:g}"
+    return Finding(name, distance <= limit, detail)
 
 
 def _distance(first: Trace, second: Trace) -> float:
@@ -88,11 +82,9 @@ def _distance(first: Trace, second: Trace) -> float:
     return largest
 
 
-def _written(trace: Trace, step: int) -> Sequence[tuple[int, int]]:
-    steps = enumerate(trace.commit_step)
-    return [
-        (position, trace.token_ids[position]) for position, when in steps if when is not None and when < step
-    ]
+def _written(trace: Trace, step: int) -> dict[int, int]:
+    commits = zip(trace.token_ids, trace.commit_step, strict=True)
+    return {place: token for place, (token, when) in enumerate(commits) if when is not None and when < step}
 
 
 def _test_images() -> list[Image.Image]:

@@ -1,7 +1,8 @@
 """Our decoding of a request against the user's own, stage by stage."""
 
 from collections.abc import Container, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import eq
 
 from PIL import Image
 
@@ -62,9 +63,7 @@ def _around_the_image(ids: Sequence[int], image_ids: Container[int]) -> list[int
 
 
 def _first_difference(model: Model, theirs: Sequence[int], ours: Sequence[int]) -> str:
-    place = next(
-        (i for i, (a, b) in enumerate(zip(theirs, ours, strict=False)) if a != b), min(len(theirs), len(ours))
-    )
+    place = len(list(takewhile(bool, map(eq, theirs, ours))))
 
     def spelt(ids: Sequence[int]) -> str:
         shown = ids[place : place + 6]
@@ -99,13 +98,10 @@ def _first_step(record: ParityRecord, trace: Trace, tolerance: float) -> Finding
 def _reply(model: Model, record: ParityRecord, trace: Trace) -> Finding:
     advice = "compare the order, schedule, top_k and stop rule; in half precision a near tie may also flip"
     if record.final_ids and record.final_ids != trace.token_ids:
-        return Finding(
-            "reply", False, f"{_first_difference(model, record.final_ids, trace.token_ids)}; {advice}"
-        )
-    if record.commit_step and record.commit_step != trace.commit_step:
-        return Finding(
-            "reply", False, f"commit steps: yours {record.commit_step}, ours {trace.commit_step}; {advice}"
-        )
-    # Some harnesses drop a final full stop.
-    same = record.reply is None or record.reply.strip().removesuffix(".") == trace.text.removesuffix(".")
-    return Finding("reply", same, f"yours {record.reply!r}, ours {trace.text!r}; {advice}")
+        same, detail = False, _first_difference(model, record.final_ids, trace.token_ids)
+    elif record.commit_step and record.commit_step != trace.commit_step:
+        same, detail = False, f"commit steps: yours {record.commit_step}, ours {trace.commit_step}"
+    else:  # some harnesses drop a final full stop
+        same = record.reply is None or record.reply.strip().removesuffix(".") == trace.text.removesuffix(".")
+        detail = f"yours {record.reply!r}, ours {trace.text!r}"
+    return Finding("reply", same, f"{detail}; {advice}")

@@ -84,9 +84,8 @@ class Model(ABC):
         return {}
 
     def _unsupported(self, name: str, value: object) -> SettingsError:
-        return SettingsError(
-            f"decoding: {self.name} ({self.family}) cannot honour {name} = {value!r}; leave it unset"
-        )
+        model = f"{self.name} ({self.family})"
+        return SettingsError(f"decoding: {model} cannot honour {name} = {value!r}; leave it unset")
 
     def check_recordable(
         self, decoding: ResolvedDecoding, attention: Sequence[int], answers: Sequence[str]

@@ -87,13 +87,8 @@ class GatedMLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         width = max(_TILE * x.shape[-1] // x.numel(), x.shape[-1] // 4, _TILE_STEP) // _TILE_STEP * _TILE_STEP
         # In half precision, each tile's sum would be rounded.
-        suits = (
-            x.is_cpu
-            and x.dtype == torch.float32
-            and self.up_proj.bias is None
-            and not torch.is_grad_enabled()
-        )
-        if suits and 2 * width <= self.up_proj.out_features:
+        suits = x.is_cpu and x.dtype == torch.float32 and not torch.is_grad_enabled()
+        if suits and self.up_proj.bias is None and 2 * width <= self.up_proj.out_features:
             return self._in_tiles(x.flatten(0, -2), width).view(x.shape)
         return self.down_proj(functional.silu(self.gate_proj(x)) * self.up_proj(x))
 

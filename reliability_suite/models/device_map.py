@@ -1,4 +1,4 @@
-"""Sharing out a model that is too large for one GPU."""
+"""A device map: the layers of a model that is too large for one GPU, shared out among several."""
 
 import torch
 from torch import nn
@@ -36,11 +36,7 @@ def layer_devices(network: nn.Module, decoder: Decoder, device: str, dtype: torc
     home = torch.cuda.current_device()
     budget[home] = max(0, budget[home] - (whole - layers))
     places = infer_auto_device_map(
-        decoder.layers,
-        dict(budget),
-        no_split_module_classes=[Layer.__name__],
-        dtype=dtype,
-        clean_result=False,
+        decoder.layers, {**budget}, no_split_module_classes=[Layer.__name__], dtype=dtype, clean_result=False
     )
     if not set(places.values()) <= budget.keys():
         raise ModelError(f"its {whole / 2**30:.1f} GiB of weights do not fit on the {len(budget)} GPUs")

@@ -1,6 +1,5 @@
 """Which device and precision a model runs in."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -21,27 +20,6 @@ def with_device(options: ModelOptions) -> ModelOptions:
         raise SettingsError(f"device {name!r} is not available: torch sees {torch.cuda.device_count()} GPUs")
     dtype: DType = options.dtype or ("bfloat16" if kind == "cuda" else "float32")
     return options.model_copy(update={"device": name, "dtype": dtype})
-
-
-def usable_gpus(device: str | None) -> list[int]:
-    """Those that a device setting allows. torch counts only the GPUs in CUDA_VISIBLE_DEVICES."""
-    if device and not device.startswith("cuda"):
-        return []  # a factory may know devices that we do not
-    kind, _, index = str(with_device(ModelOptions(device=device)).device).partition(":")
-    if kind == "cpu":
-        return []
-    return [int(index)] if index else list(range(torch.cuda.device_count()))
-
-
-def make_current(gpu: int) -> None:
-    """From now on a plain "cuda" means this GPU, in a user's own code too."""
-    torch.cuda.set_device(gpu)
-
-
-def share_cores(processes: int) -> None:
-    """Each process would otherwise start a thread for every core."""
-    if processes > 1 and "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(max(1, torch.get_num_threads() // processes))
 
 
 def infer_device(module: torch.nn.Module, options: ModelOptions) -> ModelOptions:

@@ -16,7 +16,6 @@ from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models import device_map
-from reliability_suite.models.attention import AttentionWatcher
 from reliability_suite.models.base import IMAGE, Rendered
 from reliability_suite.models.batching import Request
 from reliability_suite.models.chat import ChatTokenizer
@@ -26,7 +25,7 @@ from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import Decoder, DecoderConfig
-from reliability_suite.models.heads import HeadReadings, SteeredBatch, read_heads
+from reliability_suite.models.heads import AttentionWatcher, HeadReadings, SteeredBatch, read_heads
 from reliability_suite.models.local import COMMITTING, Batch, Row
 from reliability_suite.models.memory import token_budget
 from reliability_suite.models.options import ModelOptions

@@ -18,13 +18,10 @@ def token_budget(
     config: DecoderConfig, decoding: ResolvedDecoding, longest: int, device: torch.device, dtype: torch.dtype
 ) -> float:
     """For a batch's prompts and replies together, when a row has up to `longest` tokens."""
-    weights = (
-        config.num_hidden_layers
-        * config.hidden_size
-        * (4 * config.hidden_size + 3 * config.intermediate_size)
-    )
+    width, inner = config.hidden_size, config.intermediate_size
+    weights = config.num_hidden_layers * width * (4 * width + 3 * inner)
     wanted = max(_SATURATING[device.type], _LEAST_WORK / weights)
-    numbers = 8 * config.hidden_size + 3 * config.intermediate_size  # that a token holds at once
+    numbers = 8 * width + 3 * inner  # that a token holds at once
     if decoding.prefix_cache:
         wanted *= longest / decoding.length  # a step computes the reply alone
         numbers += 4 * config.num_hidden_layers * config.num_key_value_heads * config.head_size  # and a copy

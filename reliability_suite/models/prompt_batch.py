@@ -81,13 +81,13 @@ class PromptBatch(Denoiser):
         """For a family's `prefill`: read `embeddings`, and never compute the first `kept` columns again."""
         width = embeddings.shape[1]
         mask = None if self._mask is None else self._mask[:, :width]
-        everything: list[KeysAndValues] = []
+        layers: list[KeysAndValues] = []
         states = self.decoder(
-            embeddings, self._positions[:, :width], mask, kv_out=everything, last=width - kept + 1
+            embeddings, self._positions[:, :width], mask, kv_out=layers, last=width - kept + 1
         )
         room = (0, 0, 0, self._positions.shape[1] - width)
-        while everything:  # so that only one layer's are held twice
-            keys, values = everything.pop(0)
+        while layers:  # so that only one layer's are held twice
+            keys, values = layers.pop(0)
             self._past.append((functional.pad(keys, room), functional.pad(values, room)))
         self._last_cached = states[:, :1].clone()
         self._embeddings, self._positions = self._embeddings[:, kept:].clone(), self._positions[:, kept:]

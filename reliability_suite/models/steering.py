@@ -79,8 +79,7 @@ class Steering:
 
     def edits(self, config: DecoderConfig) -> dict[int, Tensor]:
         """By layer, what is added [H] to the input of the attention's output projection."""
-        whole = self.directions.new_zeros(
-            config.num_hidden_layers, config.num_attention_heads, config.head_size
-        )
+        shape = config.num_hidden_layers, config.num_attention_heads, config.head_size
+        whole = self.directions.new_zeros(shape)
         whole[tuple(zip(*self.plan.heads, strict=True))] = self.plan.strength * self.directions
         return {layer: edit.flatten() for layer, edit in enumerate(whole) if edit.any()}

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from filelock import BaseFileLock
 
 from reliability_suite.common.signals import check_uninterrupted
-from reliability_suite.errors import StorageError
+from reliability_suite.errors import ModelError, StorageError
 from reliability_suite.models import Model, Request
 from reliability_suite.models.batching import WorkQueue
 from reliability_suite.results import Counts
@@ -112,23 +112,21 @@ class Generation:
         while queue:
             check_uninterrupted()
             self._group.check()
-            with self._claimed(queue) as shard:
-                try:
-                    if shard:
-                        self._decode_shard(shard, queue)
-                except Exception:
-                    self._model.check_unchanged()  # if it changed, that is the cause
-                    raise
-            if queue and not shard:
+            if not self._claim_and_decode(queue) and queue:
                 time.sleep(_SECONDS_BETWEEN_TRIES)
 
-    @contextmanager
-    def _claimed(self, queue: WorkQueue) -> Iterator[list[Request]]:
+    def _claim_and_decode(self, queue: WorkQueue) -> bool:
+        """False if other processes hold all that is left."""
         held: dict[str, BaseFileLock] = {}
         try:
             shard = queue.take(lambda image: self._index.store.claim(image, held))
             self._catch_up(queue)  # only now is it certain that no other process adds to these images
-            yield [request for request in shard if request in self._index.missing]
+            if shard := [request for request in shard if request in self._index.missing]:
+                self._decode_shard(shard, queue)
+            return bool(shard)
+        except Exception:
+            self._model.check_unchanged()  # if it changed, that is the cause
+            raise
         finally:
             for lock in held.values():
                 lock.release()
@@ -148,6 +146,8 @@ class Generation:
                 raise StorageError(f"a trace of {model.name} was stored, but cannot be read back")
             check_uninterrupted()
             clock = time.perf_counter()
+        if unanswered := sum(request in self._index.missing for request in shard):
+            raise ModelError(f"{model.name} gave no trace for {unanswered} of {len(shard)} requests")
 
     def _catch_up(self, queue: WorkQueue) -> None:
         stored = self._index.refresh()

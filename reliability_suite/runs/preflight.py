@@ -1,9 +1,8 @@
 """Showing at the start of a run how the model is being asked, and whether its first replies make sense."""
 
 import math
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from reliability_suite.data.images import ImageFile
@@ -13,6 +12,7 @@ from reliability_suite.models.pictures import wrap_image_errors
 from reliability_suite.probes.base import Probe
 from reliability_suite.report.terminal import reply_lines, setup_lines
 from reliability_suite.results import FirstContact, FirstReply
+from reliability_suite.runs.progress import say
 from reliability_suite.sampling import Trace
 
 _REPLIES_PER_PROBE = 3
@@ -52,7 +52,7 @@ class Preflight:
             self.record.image_size = image.size
 
     def introduce(self) -> None:
-        _show(setup_lines(self.record))
+        say(*setup_lines(self.record))
 
     def review(self, traces: Mapping[Request, Trace], *, show: bool = True) -> None:
         for probe, requests in self._samples.items():
@@ -66,7 +66,7 @@ class Preflight:
             ]
             self.record.warnings += _warnings(probe, {request: traces[request] for request in requests})
         if show:
-            _show(reply_lines(self.record))
+            say(*reply_lines(self.record))
 
 
 def _alike(requests: Sequence[Request]) -> list[Request]:
@@ -94,7 +94,3 @@ def _equally_sure(first: Trace, second: Trace) -> bool:
         math.isclose(1 - (left or 0), 1 - (right or 0), rel_tol=1e-3, abs_tol=1e-12)
         for left, right in zip(first.confidence, second.confidence, strict=False)
     )
-
-
-def _show(lines: Iterable[str]) -> None:
-    print(*lines, sep="\n", file=sys.stderr, flush=True)

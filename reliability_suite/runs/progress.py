@@ -18,8 +18,8 @@ _CHARACTERS_PER_TOKEN = 4
 _USUAL_IMAGE_TOKENS = 576  # for a model that does not tell
 
 
-def say(text: str) -> None:
-    lines = "".join(f"{printable(line)}\n" for line in text.split("\n"))
+def say(*texts: str) -> None:
+    lines = "".join(f"{printable(line)}\n" for text in texts for line in text.split("\n"))
     sys.stderr.write(lines)  # in one write, as other processes share the stream
     sys.stderr.flush()
 

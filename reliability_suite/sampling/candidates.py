@@ -68,9 +68,8 @@ def propose(
     else:
         score = confidence
     watched = _log_probabilities(logits[:, watch], normaliser)
-    return Candidates(
-        token[:, 0], confidence, score, watched, likeliest[:, 0], (top - normaliser).exp()[:, 0]
-    )
+    top1_confidence = (top - normaliser).exp()[:, 0]
+    return Candidates(token[:, 0], confidence, score, watched, likeliest[:, 0], top1_confidence)
 
 
 def log_probabilities(logits: Tensor, ids: Tensor) -> Tensor:

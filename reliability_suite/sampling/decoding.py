@@ -1,12 +1,12 @@
 """Decoding settings: as a user gives them, and with every field filled in for one model."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    SerializerFunctionWrapHandler,
     ValidationError,
     field_validator,
     model_serializer,
@@ -52,7 +52,7 @@ class Decoding(StrictModel):
         return {"top_k": 0, "top_p": 1.0}[info.field_name] if value is None else value
 
     @model_serializer(mode="wrap")
-    def _without_unset(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    def _without_unset(self, usual: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         """Read back, a null `top_k` would mean no cut."""
         return {name: value for name, value in usual(self).items() if value is not None}
 

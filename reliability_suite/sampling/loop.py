@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from reliability_suite.sampling.candidates import Candidates, propose, uniform_draws
-from reliability_suite.sampling.decoding import ResolvedDecoding
 from reliability_suite.sampling.policy import FINAL_TIME, CommitPolicy, times
 from reliability_suite.sampling.recorder import Recorder
 
@@ -84,8 +83,7 @@ class DenoisingLoop:
 
         if (states := self.denoiser.prefill()) is not None:
             first = (self._positions == 0).expand_as(record.canvas)
-            greedy = decoding.model_copy(update={"temperature": 0.0})
-            self._commit(self._propose(states, first, greedy, first.double(), None), first, first, first)
+            self._commit(self._propose(states, first, None, first.double()), first, first, first)
         start, end_ids = 0, () if self.denoiser.sees_later_blocks else self.special.end_ids
         for done in range(0, decoding.length, decoding.block_length):
             unfinished = self._before(end_ids)[:, -1]
@@ -122,8 +120,7 @@ class DenoisingLoop:
 
             scored = (is_open & in_window if len(self.watch) else eligible) & working[:, None]
             states = self.denoiser.states(record.canvas[rows, start:stop], start, rows)
-            states = states[scored[rows, start:stop]]
-            found = self._propose(states, scored, decoding, token_draws, self._eos_penalty(step))
+            found = self._propose(states[scored[rows, start:stop]], scored, step, token_draws)
             self._commit(found, policy.choose(step, found, eligible, quota, order_draws), eligible, scored)
 
     def _before(self, token_ids: Sequence[int]) -> Tensor:
@@ -131,22 +128,14 @@ class DenoisingLoop:
         canvas = self._record.canvas
         return torch.isin(canvas, canvas.new_tensor(token_ids)).cumsum(1) == 0
 
-    def _eos_penalty(self, step: int) -> tuple[int, float] | None:
-        decoding = self.policy.decoding
-        if not decoding.eos_penalty:
-            return None
-        time = float(times(decoding.steps_per_block)[step])
-        return self.special.eos_id, decoding.eos_penalty * math.log(1 - time + FINAL_TIME)
-
-    def _propose(
-        self,
-        states: Tensor,
-        scored: Tensor,
-        decoding: ResolvedDecoding,
-        draws: Tensor,
-        penalty: tuple[int, float] | None,
-    ) -> Candidates:
-        """Candidates [B, L], from the states of the `scored` positions."""
+    def _propose(self, states: Tensor, scored: Tensor, step: int | None, draws: Tensor) -> Candidates:
+        """Candidates [B, L], from the states of the `scored` positions. The prefill has no step."""
+        decoding, penalty = self.policy.decoding, None
+        if step is None:
+            decoding = decoding.model_copy(update={"temperature": 0.0})
+        elif decoding.eos_penalty:
+            time = float(times(decoding.steps_per_block)[step])
+            penalty = self.special.eos_id, decoding.eos_penalty * math.log(1 - time + FINAL_TIME)
         size = max(1, _LOGITS_AT_ONCE[self.watch.device.type] // self.special.vocab_size)
         head, raw_scores = self.denoiser.head, self.policy.raw_scores
         parts = [

@@ -48,45 +48,30 @@ class Observer:
         # A mask need not be among the logits.
         written = tokens if self._mask_id is None else tokens.masked_fill(tokens == self._mask_id, 0)
         likeliest = logits.argmax(-1).to(tokens.device)
-        ids = torch.cat(
-            [written[:, None], likeliest[:, None], tokens.new_tensor(self._watch).expand(len(tokens), -1)],
-            dim=1,
-        )
+        watched = tokens.new_tensor(self._watch).expand(len(tokens), -1)
+        ids = torch.column_stack([written, likeliest, watched])
         log_probs = log_probabilities(logits, ids.to(logits.device))
-        changes = [
-            self._write(position, token, confidence)
-            for position, token, confidence in zip(
-                reported, tokens.tolist(), log_probs[:, 0].exp().tolist(), strict=True
-            )
-        ]
+        changes = list(map(self._write, reported, tokens.tolist(), log_probs[:, 0].exp().tolist()))
         if any(changes):
+            seen = torch.zeros(len(tokens), dtype=torch.bool)
+            seen[undecided] = True
             margins = (start, MAX_LENGTH - start - len(tokens))
-            seen = torch.zeros(len(tokens), dtype=torch.bool).index_fill(
-                0, torch.tensor(undecided).long(), True
-            )
             parts = (seen, likeliest.cpu(), log_probs[:, 1].exp().cpu())
             self._top1.observe(*(functional.pad(part, margins)[None] for part in parts))
         if self._watch and (self._revises or any(changes)):
-            self._scores.append(
-                StepScores(
-                    step=self._steps,
-                    positions=[start + i for i in undecided],
-                    log_probs=log_probs[undecided, 2:].tolist(),
-                )
-            )
+            positions, scores = [start + i for i in undecided], log_probs[undecided, 2:].tolist()
+            self._scores.append(StepScores(step=self._steps, positions=positions, log_probs=scores))
 
     def _write(self, position: _Position, token: int, confidence: float) -> bool:
         masked = token == self._mask_id
         if position.token == (None if masked else token):
             return False
         if position.token is not None and not self._revises:
-            raise ModelError(
-                f"step {self._steps} changed a committed token; set revises = True on the adapter"
-            )
+            advice = "set revises = True on the adapter"
+            raise ModelError(f"step {self._steps} changed a committed token; {advice}")
         position.revisions += position.token is not None
-        position.token, position.since, position.confidence = (
-            (None, None, None) if masked else (token, self._steps, confidence)
-        )
+        state = (None, None, None) if masked else (token, self._steps, confidence)
+        position.token, position.since, position.confidence = state
         return True
 
     def trace(self, detokenize: Detokenizer, final_ids: Sequence[int] | None = None) -> Trace:
@@ -107,7 +92,7 @@ class Observer:
             commit_step=[None] * len(since) if self._revises else since,
             settle_step=since if self._revises else None,
             revisions=[position.revisions for position in positions] if self._revises else None,
-            guesses=[] if self._revises else self._top1.of_row(0, list(final_ids), detokenize.decode),
+            guesses=[] if self._revises else self._top1.of_row(0, list(final_ids), detokenize),
             confidence=[position.confidence for position in positions],
             spans=spans,
             steps=self._steps,

@@ -1,6 +1,6 @@
 """A batch's canvases, and what happened on them, kept on the device until the end."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ class Top1Tracker:
     def __init__(self, canvas: Tensor) -> None:
         self._first, self._latest = (torch.full_like(canvas, _UNFILLED) for _ in range(2))
         self._first_confidence = torch.zeros_like(canvas, dtype=torch.float64)
-        self._changes, self._looks, self._looks_before_lead = (torch.zeros_like(canvas) for _ in range(3))
+        self._changes, self._looks, self._streak = (torch.zeros_like(canvas) for _ in range(3))
 
     def observe(self, seen: Tensor, token: Tensor, confidence: Tensor) -> None:
         """The top token and its probability [B, L], at the positions that were `seen`."""
@@ -26,31 +26,18 @@ class Top1Tracker:
         self._first = torch.where(new, token, self._first)
         self._first_confidence = torch.where(new, confidence, self._first_confidence)
         self._latest = torch.where(seen, token, self._latest)
-        self._looks_before_lead = torch.where(changed, self._looks, self._looks_before_lead)
+        self._streak = torch.where(changed, 0, self._streak + seen)  # earlier steps with this top token
         self._changes += changed & ~new
         self._looks += seen
 
-    def of_row(
-        self, row: int, final_ids: list[int], decode: Callable[[list[int]], str]
-    ) -> list[Top1History | None]:
-        fields = (
-            self._first,
-            self._first_confidence,
-            self._latest,
-            self._changes,
-            self._looks,
-            self._looks_before_lead,
-        )
-        return [
-            Top1History(
-                decode([first]), confidence, looks - 1, changes, looks - 1 - before if latest == final else 0
-            )
-            if looks
-            else None
-            for final, first, confidence, latest, changes, looks, before in zip(
-                final_ids, *(field[row].tolist() for field in fields), strict=False
-            )
-        ]
+    def of_row(self, row: int, final_ids: list[int], detokenize: Detokenizer) -> list[Top1History | None]:
+        fields = self._first, self._first_confidence, self._latest, self._changes, self._looks, self._streak
+        columns = zip(final_ids, *(field[row].tolist() for field in fields), strict=False)
+        histories = list[Top1History | None]()
+        for final, first, confidence, latest, changes, looks, streak in columns:
+            rest = confidence, looks - 1, changes, streak if latest == final else 0
+            histories.append(Top1History(detokenize.decode([first]), *rest) if looks else None)
+        return histories
 
 
 class Recorder:
@@ -81,33 +68,27 @@ class Recorder:
         self._top1.observe(seen, candidates.top1, candidates.top1_confidence)
 
     def traces(self, detokenize: Detokenizer, *, drop_unfilled: bool = False) -> list[Trace]:
-        traces = []
-        for row, steps in enumerate(self._steps.tolist()):
-            kept = self._commit_step[row] != _UNFILLED if drop_unfilled else slice(None)
-            token_ids = self.canvas[row, kept].tolist()
-            commit_step = [
-                None if step == _UNFILLED else step for step in self._commit_step[row, kept].tolist()
-            ]
-            confidences = zip(commit_step, self._confidence[row, kept].tolist(), strict=True)
-            text, spans = detokenize(token_ids)
-            traces.append(
-                Trace(
-                    text=text,
-                    token_ids=token_ids,
-                    commit_step=commit_step,
-                    confidence=[None if step is None else value for step, value in confidences],
-                    spans=spans,
-                    steps=steps,
-                    watched=self._watch,
-                    scores=list(self._scores(row)),
-                    guesses=[] if drop_unfilled else self._top1.of_row(row, token_ids, detokenize.decode),
-                )
-            )
-        return traces
+        return [self._trace(row, detokenize, drop_unfilled) for row in range(len(self.canvas))]
+
+    def _trace(self, row: int, detokenize: Detokenizer, drop_unfilled: bool) -> Trace:
+        kept = self._commit_step[row] != _UNFILLED if drop_unfilled else slice(None)
+        token_ids, steps = self.canvas[row, kept].tolist(), self._commit_step[row, kept].tolist()
+        confidences = zip(steps, self._confidence[row, kept].tolist(), strict=True)
+        text, spans = detokenize(token_ids)
+        return Trace(
+            text=text,
+            token_ids=token_ids,
+            commit_step=[None if step == _UNFILLED else step for step in steps],
+            confidence=[None if step == _UNFILLED else value for step, value in confidences],
+            spans=spans,
+            steps=int(self._steps[row]),
+            watched=self._watch,
+            scores=list(self._scores(row)),
+            guesses=[] if drop_unfilled else self._top1.of_row(row, token_ids, detokenize),
+        )
 
     def _scores(self, row: int) -> Iterator[StepScores]:
         for steps, observed, log_probs in self._observations:
             if positions := observed[row].nonzero()[:, 0].tolist():
-                yield StepScores(
-                    step=int(steps[row]), positions=positions, log_probs=log_probs[row, positions].tolist()
-                )
+                scores = log_probs[row, positions].tolist()
+                yield StepScores(step=int(steps[row]), positions=positions, log_probs=scores)

@@ -20,6 +20,9 @@ class StepScores(BaseModel):
     positions: list[int]
     log_probs: list[list[float]]  # [position][watched token]
 
+    def at(self, position: int) -> list[float]:
+        return self.log_probs[self.positions.index(position)]
+
 
 class AnswerLogprobs(BaseModel):
     """How likely each answer word was, in any spelling, at a position that ended as one of them."""
@@ -95,9 +98,7 @@ class Trace(BaseModel):
         """The watched tokens' log-probabilities at a position, when it was first scored."""
         for scores in self.scores:
             if position in scores.positions:
-                return dict(
-                    zip(self.watched, scores.log_probs[scores.positions.index(position)], strict=True)
-                )
+                return dict(zip(self.watched, scores.at(position), strict=True))
         return {}
 
     def with_answer_logprobs(self, words: Mapping[int, str]) -> Self:
@@ -106,7 +107,7 @@ class Trace(BaseModel):
         answers = []
         for position, token in enumerate(self.token_ids):
             if token in words and (seen := [step for step in self.scores if position in step.positions]):
-                scores = np.array([step.log_probs[step.positions.index(position)] for step in seen])
+                scores = np.array([step.at(position) for step in seen])
                 pooled = {
                     word: np.logaddexp.reduce(scores[:, spelt == word], axis=1).tolist()
                     for word in dict.fromkeys(words.values())

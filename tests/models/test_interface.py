@@ -12,11 +12,14 @@ import torch
 from reliability_suite import Decoding, load_model
 from reliability_suite.checks import check_adapter
 from reliability_suite.common import demo
+from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.models import ModelOptions, open_model
+from reliability_suite.models import ModelOptions, Request, open_model
+from reliability_suite.results import Counts
+from reliability_suite.runs.generation import get_traces
 from reliability_suite.sampling import ResolvedDecoding
 from tests.gating.adapters import Demo, OwnLoop, Revising
-from tests.models.served import always_yes
+from tests.models.served import AlwaysYes, always_yes
 from tests.support import DEMO_DATA, FAMILIES, REPOSITORY, SCENES
 
 
@@ -82,3 +85,14 @@ def test_an_adapter_may_also_be_a_module(bases):
     adapter.layer = torch.nn.Linear(1, 1)
     (trace,) = load_model(adapter).generate([(SCENES[0], "?")])
     assert (trace.token_ids, adapter.training) == ([1, 2, 1], True)
+
+
+def test_a_model_that_drops_a_request_is_an_error_and_no_endless_wait():
+    class Forgetful(AlwaysYes):
+        def stream(self, requests):
+            return super().stream(requests[1:])
+
+    model = Forgetful("forgetful")
+    requests = [Request(ImageFile.checked(scene), "?", model.resolve(Decoding())) for scene in SCENES[:3]]
+    with pytest.raises(ModelError, match="gave no trace for 1 of 3 requests"):
+        get_traces(model, requests, Path("store"), Counts())

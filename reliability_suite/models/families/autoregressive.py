@@ -8,14 +8,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from reliability_suite.models.hf import prefix_sharing
 from reliability_suite.models.hf.image_features import Preprocessed
 from reliability_suite.models.hf.model import EncodedImage, HFModel, wrap_hf_errors
-from reliability_suite.models.hf.prefix_sharing import (
-    Continuation,
-    can_share_prefixes,
-    is_plainly_causal,
-    trees_of,
-)
+from reliability_suite.models.hf.prefix_sharing import Continuation
 from reliability_suite.models.local import Batch, Row
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
 from reliability_suite.sampling.candidates import Candidates, propose, uniform_draws
@@ -74,7 +70,7 @@ class Autoregressive(HFModel):
 
     def _prepare(self) -> None:
         super()._prepare()
-        if is_plainly_causal(self.config):
+        if prefix_sharing.is_plainly_causal(self.config):
             text = self.config.get_text_config()
             width = text.num_key_value_heads * text.hidden_size // text.num_attention_heads
             if text.num_hidden_layers * width <= _SMALL_CACHE:
@@ -82,7 +78,7 @@ class Autoregressive(HFModel):
 
     def _load(self) -> None:
         super()._load()
-        self.shares_prefixes = self._features.available and can_share_prefixes(self.network)
+        self.shares_prefixes = self._features.available and prefix_sharing.can_share_prefixes(self.network)
 
     def encode_image(self, image: Image.Image) -> EncodedImage:
         if not self.shares_prefixes:
@@ -120,7 +116,7 @@ class Autoregressive(HFModel):
             prompts = [self._processed([pixels], [row.prompt])["input_ids"][0].tolist() for row in rows]
             image_inputs = self._features.image_inputs(self._inputs([pixels], [rows[0].prompt]))
         self._check_context(max(map(len, prompts)), length)
-        trees = trees_of(prompts, self.config.image_token_id)
+        trees = prefix_sharing.trees_of(prompts, self.config.image_token_id)
         with self._features.supplying([features]):
             return [continuation.read(tree, image_inputs) for tree in trees]
 

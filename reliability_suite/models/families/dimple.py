@@ -1,8 +1,7 @@
 """Dimple: Dream-VL with Qwen2.5-VL's windowed tower, a prefix cache, and a second way to decode."""
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.families.dream_vl import (
@@ -12,7 +11,7 @@ from reliability_suite.models.families.dream_vl import (
     QwenVisionConfig,
 )
 from reliability_suite.models.prompt_batch import PromptBatch
-from reliability_suite.models.vision.qwen_tower import WindowedTowerConfig
+from reliability_suite.models.vision.qwen import WindowedTowerConfig
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Task
 from reliability_suite.sampling.candidates import Candidates
 from reliability_suite.sampling.loop import SpecialTokens
@@ -85,4 +84,4 @@ class Dimple(DreamVL):
         return self.special_tokens, policy(decoding)
 
     def _build(self, weights: Weights) -> DreamVLNetwork:
-        return DreamVLNetwork(self.config, functional.silu)
+        return DreamVLNetwork(self.config, nn.SiLU)

@@ -1,20 +1,18 @@
 """Dream-VL: Qwen2-VL's tower and a projector in front of Dream, whose logits are shifted by one."""
 
-from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.base import IMAGE
 from reliability_suite.models.chat import conversation, fill_template
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.masked import ImageTokens, MaskedConfig, MaskedModel, MaskedNetwork
-from reliability_suite.models.vision.qwen_images import QwenImageProcessor
-from reliability_suite.models.vision.qwen_tower import AnyTowerConfig, QwenTower, TowerConfig
+from reliability_suite.models.vision.common import named_sequence
+from reliability_suite.models.vision.qwen import AnyTowerConfig, QwenImageProcessor, QwenTower, TowerConfig
 from reliability_suite.sampling import Decoding, Defaults
 
 # The authors' sampler cuts to the top 50 even at temperature 0, which changes the order of commits.
@@ -39,24 +37,13 @@ class DreamVLConfig(QwenVisionConfig):
     projector_hidden_act: Literal["gelu"] = "gelu"
 
 
-class Projector(nn.Module):
-    def __init__(self, config: QwenVisionConfig, activation: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.linear_1 = nn.Linear(config.vision_config.output_size, config.hidden_size)
-        self.linear_2 = nn.Linear(config.hidden_size, config.hidden_size)
-        self._activation = activation
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.linear_2(self._activation(self.linear_1(x)))
-
-
 class DreamVLNetwork(MaskedNetwork):
-    def __init__(
-        self, config: QwenVisionConfig, activation: Callable[[Tensor], Tensor] = functional.gelu
-    ) -> None:
+    def __init__(self, config: QwenVisionConfig, activation: type[nn.Module] = nn.GELU) -> None:
         super().__init__(config)
-        self.visual = QwenTower(config.vision_config)
-        self.projector = Projector(config, activation)
+        tower, width = config.vision_config, config.hidden_size
+        self.visual = QwenTower(tower)
+        first, second = nn.Linear(tower.output_size, width), nn.Linear(width, width)
+        self.projector = named_sequence(linear_1=first, activation=activation(), linear_2=second)
 
 
 class DreamVL(MaskedModel):

@@ -16,7 +16,7 @@ from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
 from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
 from reliability_suite.models.vision import siglip
-from reliability_suite.models.vision.pixels import signed_pixels
+from reliability_suite.models.vision.common import signed_pixels
 from reliability_suite.models.vision.tiling import Tiling
 
 _SYSTEM_PROMPT = (

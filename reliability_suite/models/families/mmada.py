@@ -57,16 +57,14 @@ class Mmada(MaskedModel):
         options = self.options
         chosen = MMADA_DEFAULTS | options.model_dump(exclude_none=True)
         self._template, self._side, self._fit = chosen["template"], chosen["resolution"], chosen["fit"]
-        if self._template not in _TEMPLATES and (
-            "{prompt}" not in self._template or "{image}" in self._template
-        ):
+        self._text = _TEMPLATES.get(self._template, self._template)
+        if "{prompt}" not in self._text or "{image}" in self._text:
             raise SettingsError(
                 "model.template must be 'chat', 'evalkit' or the text after the image, with {prompt}"
             )
         beside = self.checkpoint.find("magvitv2/config.json", "magvitv2/pytorch_model.safetensors")
-        self._encoder_folder = folder = Folder(
-            options.image_tokenizer or (str(beside.parent) if beside else _IMAGE_TOKENIZER)
-        )
+        source = options.image_tokenizer or (str(beside.parent) if beside else _IMAGE_TOKENIZER)
+        self._encoder_folder = folder = Folder(source)
         if not folder.shards:
             raise folder.without_weights()
         self.checkpoint.companions.append(folder)
@@ -95,9 +93,8 @@ class Mmada(MaskedModel):
         super()._load()
 
     def prompt_ids(self, prompt: str) -> list[int]:
-        name = self._template
-        prompt = self.tokenizer.escape(prompt.strip() if name == "chat" else prompt)
-        text = fill_template(_TEMPLATES.get(name, name), prompt=prompt)
+        prompt = self.tokenizer.escape(prompt.strip() if self._template == "chat" else prompt)
+        text = fill_template(self._text, prompt=prompt)
         return [_UNDERSTAND, _IMAGE_START, IMAGE, _IMAGE_END, *self.tokenizer.encode(text)]
 
     def count_image_tokens(self, width: int, height: int) -> int:

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import nn
@@ -68,9 +67,9 @@ def family_of(checkpoint: Checkpoint, live: nn.Module | None = None) -> type[Sto
 
 def _check_identity(family: type[StoredModel], checkpoint: Checkpoint, live: nn.Module | None) -> None:
     """Refuse a model that only resembles a family: its weights would load, and be run the wrong way."""
-    identity = _Identity.of(family, checkpoint.config)
+    identity = _Identity(family, checkpoint.config)
     identity.check_config(checkpoint.config, checkpoint.config_file)
-    if identity.in_transformers:
+    if identity.hf:
         for name in (*PROCESSOR_FILES, "tokenizer_config.json"):
             if path := checkpoint.find(name):
                 identity.check_auto_map(read_json(path), path)
@@ -86,21 +85,19 @@ def _check_identity(family: type[StoredModel], checkpoint: Checkpoint, live: nn.
                 identity.check_classes(adapted, path, "auto_mapping")
 
 
-@dataclass(frozen=True)
 class _Identity:
-    model_types: tuple[str, ...]
-    classes: tuple[str, ...]
-    in_transformers: bool  # then any code of its own would be left out
+    """The names that a family's checkpoints may give. If transformers runs it, it has no code of its own."""
 
-    @classmethod
-    def of(cls, family: type[StoredModel], config: Mapping[str, Any]) -> "_Identity":
-        if not issubclass(family, HFModel):
-            return cls(family.model_types, family.classes, in_transformers=False)
-        from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    def __init__(self, family: type[StoredModel], config: Mapping[str, Any]) -> None:
+        self.hf = issubclass(family, HFModel)
+        if self.hf:
+            from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-        model_type = config["model_type"]
-        own_class = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.get(model_type, model_type)
-        return cls((model_type,), (own_class,), in_transformers=True)
+            name = config["model_type"]
+            self.model_types: Sequence[str] = [name]
+            self.classes: Sequence[str] = [MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.get(name, name)]
+        else:
+            self.model_types, self.classes = family.model_types, family.classes
 
     def check_config(self, config: Mapping[str, Any], where: object) -> None:
         self.check_classes(config.get("architectures"), where, "architectures")
@@ -108,7 +105,7 @@ class _Identity:
             raise self._refusal(where, "model_type", config["model_type"])
         for prefix, part in (("", config), ("text_config.", _table(config, "text_config"))):
             self.check_auto_map(part, where, prefix)
-            if self.in_transformers and part.get("mask_token_id") is not None:
+            if self.hf and part.get("mask_token_id") is not None:
                 raise self._refusal(where, f"{prefix}mask_token_id", part["mask_token_id"])
 
     def check_classes(self, names: Any, where: object, key: str) -> None:
@@ -121,7 +118,7 @@ class _Identity:
         """The masked families are published with code of their own, which ours stands in for."""
         for loader, target in _table(config, "auto_map").items():
             known = not loader.startswith("AutoModel") or str(target).rpartition(".")[2] in self.classes
-            if self.in_transformers or not known:
+            if self.hf or not known:
                 raise self._refusal(where, f"{prefix}auto_map.{loader}", target)
 
     def check_live(self, live: nn.Module) -> None:
@@ -129,13 +126,11 @@ class _Identity:
         from transformers import PreTrainedModel
 
         models = (module for module in live.modules() if isinstance(module, PreTrainedModel))
-        network = unwrapped_network(live) if self.in_transformers else next(models, None)
+        network = unwrapped_network(live) if self.hf else next(models, None)
         if network is None:
             return
         own_class = next(kind for kind in type(network).__mro__ if _library(kind) not in _WRAPPING_LIBRARIES)
-        if own_class.__name__ not in self.classes or (
-            self.in_transformers and _library(own_class) != "transformers"
-        ):
+        if own_class.__name__ not in self.classes or (self.hf and _library(own_class) != "transformers"):
             raise self._refusal("the live model", "its class", f"{own_class.__module__}.{own_class.__name__}")
         for wrapper in _around(network, live):
             if _library(type(wrapper)) not in _WRAPPING_LIBRARIES:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.devices import strict_float32
-from reliability_suite.models.vision.pixels import check_aspect_ratio, signed_pixels
+from reliability_suite.models.vision.common import check_aspect_ratio, named_sequence, signed_pixels
 
 BITS = 13
 CELL = 16
@@ -63,13 +63,6 @@ class CellAttention(nn.Module):
         return x + self.proj_out(functional.scaled_dot_product_attention(query, key, value).mT.reshape_as(x))
 
 
-def _named(**parts: nn.Module) -> nn.Sequential:
-    chain = nn.Sequential()
-    for name, part in parts.items():
-        chain.add_module(name, part)
-    return chain
-
-
 class MagvitEncoder(nn.Module):
     def __init__(self, first_width: int, levels: Sequence[Sequence[int]]) -> None:
         """`levels` has the width after each residual unit, level by level."""
@@ -78,15 +71,13 @@ class MagvitEncoder(nn.Module):
         for number, widths in enumerate(levels, start=1):
             units = nn.Sequential(*map(Residual, [width, *widths], widths))
             width = widths[-1]
-            down.append(
-                _named(block=units, downsample=Halving(width) if number < len(levels) else nn.Identity())
-            )
-        self.encoder = _named(
+            downsample = Halving(width) if number < len(levels) else nn.Identity()
+            down.append(named_sequence(block=units, downsample=downsample))
+        before, after = Residual(width, width), Residual(width, width)
+        self.encoder = named_sequence(
             conv_in=nn.Conv2d(3, first_width, 3, padding=1),
             down=nn.Sequential(*down),
-            mid=_named(
-                block_1=Residual(width, width), attn_1=CellAttention(width), block_2=Residual(width, width)
-            ),
+            mid=named_sequence(block_1=before, attn_1=CellAttention(width), block_2=after),
             norm_out=_norm(width),
             activation=nn.SiLU(),
             conv_out=nn.Conv2d(width, BITS, 3, padding=1),

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reliability_suite.models.devices import strict_float32
+from reliability_suite.models.vision.common import named_sequence
 
 VIEW_SIDE = 384
 PATCH_SIDE = 14
@@ -32,9 +33,8 @@ class SiglipAttention(nn.Module):
             projection(x).unflatten(-1, (HEADS, -1)).transpose(1, 2)
             for projection in (self.q_proj, self.k_proj, self.v_proj)
         )
-        return self.out_proj(
-            functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        )
+        mixed = functional.scaled_dot_product_attention(query, key, value)
+        return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
 
 class SiglipLayer(nn.Module):
@@ -42,16 +42,12 @@ class SiglipLayer(nn.Module):
         super().__init__()
         self.layer_norm1, self.layer_norm2 = (nn.LayerNorm(sizes.width, eps=_EPS) for _ in range(2))
         self.self_attn = SiglipAttention(sizes.width)
-        self.mlp = nn.ModuleDict(
-            {
-                "fc1": nn.Linear(sizes.width, sizes.inner_width),
-                "fc2": nn.Linear(sizes.inner_width, sizes.width),
-            }
-        )
+        up, down = nn.Linear(sizes.width, sizes.inner_width), nn.Linear(sizes.inner_width, sizes.width)
+        self.mlp = named_sequence(fc1=up, activation=nn.GELU("tanh"), fc2=down)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.self_attn(self.layer_norm1(x))
-        return x + self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.layer_norm2(x)), approximate="tanh"))
+        return x + self.mlp(self.layer_norm2(x))
 
 
 class SiglipEmbeddings(nn.Module):
@@ -68,11 +64,10 @@ class SiglipTower(nn.Module):
     def __init__(self, sizes: SiglipSizes) -> None:
         super().__init__()
         self.embeddings = SiglipEmbeddings(sizes.width)
-        self.encoder = nn.ModuleDict(
-            {"layers": nn.Sequential(*(SiglipLayer(sizes) for _ in range(sizes.layers)))}
-        )
+        layers = nn.Sequential(*(SiglipLayer(sizes) for _ in range(sizes.layers)))
+        self.encoder = named_sequence(layers=layers)
 
     def forward(self, views: Tensor) -> Tensor:
         """Features [V, 729, width] for views [V, 3, 384, 384]."""
         with strict_float32():  # cuDNN's default is TF32
-            return self.encoder["layers"](self.embeddings(views))
+            return self.encoder(self.embeddings(views))

@@ -7,7 +7,7 @@ import math
 from typing import Annotated, Literal, NamedTuple, Self
 
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn import functional
@@ -110,7 +110,6 @@ def _resized(image: Image.Image, width: int, height: int) -> Image.Image:
 
 
 def _centred(image: Image.Image, size: tuple[int, int], colour: tuple[int, int, int]) -> Image.Image:
-    spare_x, spare_y = size[0] - image.width, size[1] - image.height
-    return ImageOps.expand(
-        image, (spare_x // 2, spare_y // 2, spare_x - spare_x // 2, spare_y - spare_y // 2), colour
-    )
+    canvas = Image.new(image.mode, size, colour)
+    canvas.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
+    return canvas

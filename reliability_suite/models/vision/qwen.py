@@ -1,16 +1,71 @@
-"""The vision towers of Qwen2-VL and Qwen2.5-VL, with the merger that joins patches into tokens."""
+"""The image processor and vision towers of Qwen2-VL and Qwen2.5-VL."""
 
+import math
 from typing import Annotated, Literal
 
+import numpy as np
 import torch
+from PIL import Image
 from pydantic import BaseModel, Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reliability_suite.common.validation import StrictModel
 from reliability_suite.models.decoder import GatedMLP, RMSNorm, rotate
+from reliability_suite.models.vision.common import check_aspect_ratio, named_sequence
 
 _EPS = 1e-6
 _ROPE_THETA = 10_000.0
+
+
+class QwenImageProcessor(StrictModel):
+    """Named as in preprocessor_config.json. Stock transformers sizes very thin images differently."""
+
+    min_pixels: PositiveInt
+    max_pixels: PositiveInt
+    patch_size: PositiveInt = 14
+    merge_size: PositiveInt = 2
+    temporal_patch_size: PositiveInt = 2
+    image_mean: tuple[float, float, float] = (0.48145466, 0.4578275, 0.40821073)
+    image_std: tuple[float, float, float] = (0.26862954, 0.26130258, 0.27577711)
+    rescale_factor: float = 1 / 255
+    resample: Image.Resampling = Image.Resampling.BICUBIC
+    do_resize: Literal[True] = True
+    do_rescale: Literal[True] = True
+    do_normalize: Literal[True] = True
+
+    def size_for(self, width: int, height: int) -> tuple[int, int]:
+        unit = self.patch_size * self.merge_size
+        short = min(width, height)
+        if short < unit:
+            width, height = round(unit * width / short), round(unit * height / short)
+        else:
+            check_aspect_ratio(width, height)
+
+        sides = [unit * round(side / unit) for side in (width, height)]
+        if math.prod(sides) > self.max_pixels:
+            excess = math.sqrt(width * height / self.max_pixels)
+            sides = [unit * max(1, math.floor(side / excess / unit)) for side in (width, height)]
+        elif math.prod(sides) < self.min_pixels:
+            shortfall = math.sqrt(self.min_pixels / (width * height))
+            sides = [unit * math.ceil(side * shortfall / unit) for side in (width, height)]
+        return sides[0], sides[1]
+
+    def count_tokens(self, width: int, height: int) -> int:
+        return math.prod(self.size_for(width, height)) // (self.patch_size * self.merge_size) ** 2
+
+    def __call__(self, image: Image.Image) -> tuple[Tensor, tuple[int, int]]:
+        """Patches [N, values], with those that merge side by side, and the grid's rows and columns."""
+        width, height = self.size_for(*image.size)
+        scaled = np.asarray(image.resize((width, height), self.resample)) * self.rescale_factor
+        mean, std = torch.tensor([self.image_mean, self.image_std])
+        pixels = (torch.from_numpy(scaled).float() - mean) / std
+
+        patch, merge = self.patch_size, self.merge_size
+        rows, columns = height // patch, width // patch
+        cut = pixels.reshape(rows // merge, merge, patch, columns // merge, merge, patch, 3)
+        patches = cut.permute(0, 3, 1, 4, 6, 2, 5).reshape(rows * columns, 3, 1, patch * patch)
+        return patches.expand(-1, -1, self.temporal_patch_size, -1).flatten(1), (rows, columns)
 
 
 class _Shared(BaseModel):
@@ -40,7 +95,8 @@ class TowerConfig(_Shared):
         return nn.LayerNorm(self.embed_dim, eps=_EPS)
 
     def mlp(self) -> nn.Module:
-        return QuickGeluMLP(self.embed_dim, int(self.embed_dim * self.mlp_ratio))
+        size, inner = self.embed_dim, int(self.embed_dim * self.mlp_ratio)
+        return named_sequence(fc1=nn.Linear(size, inner), activation=QuickGelu(), fc2=nn.Linear(inner, size))
 
     def window_side(self, block: int) -> int | None:
         return None
@@ -73,11 +129,8 @@ class WindowedTowerConfig(_Shared):
     def window_side(self, block: int) -> int | None:
         """In patches; None where the block attends over the whole image."""
         merge = self.spatial_merge_size
-        return (
-            None
-            if block in self.fullatt_block_indexes
-            else merge * (self.window_size // (merge * self.patch_size))
-        )
+        side = merge * (self.window_size // (merge * self.patch_size))
+        return None if block in self.fullatt_block_indexes else side
 
 
 AnyTowerConfig = TowerConfig | WindowedTowerConfig
@@ -114,15 +167,9 @@ class TowerAttention(nn.Module):
         return self.proj(mixed.transpose(1, 2).flatten(2))
 
 
-class QuickGeluMLP(nn.Module):
-    def __init__(self, size: int, inner_size: int) -> None:
-        super().__init__()
-        self.fc1 = nn.Linear(size, inner_size)
-        self.fc2 = nn.Linear(inner_size, size)
-
+class QuickGelu(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        x = self.fc1(x)
-        return self.fc2(x * torch.sigmoid(1.702 * x))
+        return x * torch.sigmoid(1.702 * x)
 
 
 class TowerBlock(nn.Module):
@@ -141,11 +188,9 @@ class TowerBlock(nn.Module):
 class Merger(nn.Module):
     def __init__(self, config: AnyTowerConfig) -> None:
         super().__init__()
-        self.size = config.embed_dim * config.spatial_merge_size**2
+        self.size = size = config.embed_dim * config.spatial_merge_size**2
         self.ln_q = config.norm()
-        self.mlp = nn.Sequential(
-            nn.Linear(self.size, self.size), nn.GELU(), nn.Linear(self.size, config.output_size)
-        )
+        self.mlp = nn.Sequential(nn.Linear(size, size), nn.GELU(), nn.Linear(size, config.output_size))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.mlp(self.ln_q(x).reshape(len(x), -1, self.size))
@@ -176,9 +221,8 @@ class QwenTower(nn.Module):
         rows, columns = grid
         merge = self.config.spatial_merge_size
         in_rows = torch.cartesian_prod(torch.arange(rows), torch.arange(columns))
-        return (
-            in_rows.reshape(rows // merge, merge, columns // merge, merge, 2).transpose(1, 2).reshape(-1, 2)
-        )
+        in_squares = in_rows.reshape(rows // merge, merge, columns // merge, merge, 2).transpose(1, 2)
+        return in_squares.reshape(-1, 2)
 
     def _angles(self, coordinates: Tensor) -> Tensor:
         count = self.config.embed_dim // self.config.num_heads // 4
