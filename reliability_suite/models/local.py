@@ -100,7 +100,7 @@ class LocalModel(Model):
                 self._load()
             self.check_unchanged()
             self._loaded = True
-        return self
+        return super().load()
 
     def stream(self, requests: Iterable[Request]) -> Iterator[dict[Request, Trace]]:
         size = self.options.batch_size

@@ -209,7 +209,8 @@ def test_half_precision_and_the_cache_work_when_rows_finish_at_different_steps(t
     options = {"resolution": 64} if name == "mmada" else {}
     requests = [(scene, prompt) for scene in SCENES[:2] for prompt in ("?", "Is there a dog?")]
     model = load_model(tiny(name), device="cpu", **options)
-    decoding = Decoding(length=6, threshold=0.5, schedule="even", prefix_cache=bool(model.prefix_cache))
+    cached = "prefix_cache" in model.supported_fields
+    decoding = Decoding(length=6, threshold=0.5, schedule="even", prefix_cache=cached)
     together = model.generate(requests, decoding)
     assert [one.token_ids for one in together] == [
         model.generate([one], decoding)[0].token_ids for one in requests
