@@ -1,4 +1,4 @@
-"""A run's comparison with its baseline, in words."""
+"""A run's comparison with its baseline, in words, and the table and notes that show it."""
 
 from reliability_suite.gates import Change
 from reliability_suite.gates.metrics import Unit
@@ -10,7 +10,6 @@ LEGEND = (
     "Baseline and change are on the items that both runs share. "
     "Detectable is the smallest change that this sample finds four times in five."
 )
-_HEADINGS = ("Baseline", "Change", "Detectable")
 
 
 def change_of(evidence: Evidence, metric: str) -> Change | None:
@@ -43,12 +42,6 @@ def movement(change: Change, unit: Unit) -> str:
     return f"from {wording.number(change.before, unit)} to {wording.number(change.after, unit)}"
 
 
-def sensitivity(change: Change, unit: Unit) -> str:
-    if change.detectable is None:
-        return "this sample is too small to detect any change"
-    return f"this sample detects a change of {detectable(change, unit)}"
-
-
 def _unsigned(unit: Unit) -> Unit:
     return "rate" if unit == "difference" else unit
 
@@ -68,17 +61,40 @@ def cause(results: Results, name: str) -> str:
 
 def gate_table(results: Results) -> list[list[str]]:
     """The headings and the measured gates, with more columns if there is a baseline."""
-    table = [list(row) for row in (wording.HEADINGS, *wording.gate_rows(results))]
-    if results.baseline:
-        table[0] += _HEADINGS
-        for row in table[1:]:
-            change, unit = change_of(results, row[1]), results.metrics[row[1]].unit
-            row += (
-                [wording.number(change.before, unit), shift(change, unit), detectable(change, unit)]
-                if change
-                else ["none"] * len(_HEADINGS)
+    table = [["Result", "Gate", "Value", "95% interval", "Limit", "n", "Baseline", "Change", "Detectable"]]
+    for name, gate in results.gates.items():
+        if gate.status in ("pass", "fail"):
+            metric, compared = results.metrics[name], ["none"] * 3
+            if change := change_of(results, name):
+                unit = metric.unit
+                compared = [
+                    wording.number(change.before, unit),
+                    shift(change, unit),
+                    detectable(change, unit),
+                ]
+            figures = (
+                wording.value(metric),
+                wording.interval(metric),
+                wording.limit(gate.limit),
+                str(metric.n),
             )
-    return table
+            table.append([wording.result(gate, metric), name, *figures, *compared])
+    return table if results.baseline else [row[:-3] for row in table]
+
+
+def notes(results: Results) -> dict[str, dict[str, list[str]]]:
+    """What the table of gates cannot say: under each heading, names by reason."""
+    gates, baseline = results.gates, results.baseline
+    failed, known = wording.gates_toned(results, "fail"), wording.gates_toned(results, "known")
+    return {
+        "Known failures": wording.grouped((name, wording.KNOWN) for name in known),
+        "Stopped early": wording.grouped((name, wording.STOPPED) for name in results.stopped),
+        "Failed": wording.grouped((name, gate.remark) for name, gate in gates.items()),
+        "Void": wording.grouped((name, results.metrics[name].void) for name in failed),
+        "Not measured": wording.not_measured(results),
+        "Not compared": not_compared(baseline) if baseline else {},
+        "Decoding differs from the baseline's": decoding_differences(baseline) if baseline else {},
+    }
 
 
 def name(comparison: Comparison) -> str:

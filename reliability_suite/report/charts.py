@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from reliability_suite.probes.items import Chart
-
 WIDTH, HEIGHT = 360, 220
 _LEFT, _RIGHT, _TOP, _BOTTOM = 54, 12, 8, 36
 _MOST_TICKS = 5
@@ -38,15 +36,11 @@ def axes(
     points: Iterable[Point], height: int = HEIGHT, *, whole_x: bool = False, origin: bool = True
 ) -> Axes:
     """Axes that hold the points and, unless told otherwise, the origin."""
-    xs, ys = zip(*[(0.0, 0.0)] * origin, *points, strict=True)
+    xs, ys = zip(*([(0.0, 0.0), *points] if origin else points), strict=True)
     return Axes(
         Axis(_ticks(xs, finest=1 if whole_x else 0), _LEFT, WIDTH - _RIGHT),
         Axis(_ticks(ys), height - _BOTTOM, _TOP),
     )
-
-
-def axes_of(chart: Chart) -> Axes:
-    return axes(point for line in chart.lines.values() for point in line)
 
 
 def _ticks(values: Sequence[float], finest: float = 0) -> list[float]:

@@ -14,13 +14,14 @@ from uuid import uuid4
 
 from filelock import FileLock
 
+from reliability_suite.common.atomic import atomic_write
 from reliability_suite.common.signals import cause_of
 from reliability_suite.errors import StorageError
 from reliability_suite.probes.items import Item
 from reliability_suite.report.layout import report_page
-from reliability_suite.report.summary import summary
+from reliability_suite.report.pages import render, summary
 from reliability_suite.report.wording import printable
-from reliability_suite.results import Evidence, Results
+from reliability_suite.results import Evidence, Results, Study
 from reliability_suite.storage.log import try_lock
 from reliability_suite.verdict import UNFINISHED, conclude
 
@@ -51,10 +52,10 @@ def _unused_folder(parent: Path, stem: str) -> Path:
     return folder
 
 
-def write_report(results: Results, folder: Path | None, pictures: Mapping[str, str] | None = None) -> Path:
-    """Returns the page's path. `pictures` are those of an earlier page of the same run."""
+def write_report(results: Results, folder: Path | None, thumbnails: Mapping[str, str] | None = None) -> Path:
+    """Write a run's files, and return the page's path. `thumbnails` come from an earlier page of it."""
     contents: dict[str, Content] = {
-        "report.html": report_page(results, pictures),
+        "report.html": report_page(results, thumbnails),
         "summary.md": summary(results),
         "results.json": chain(_as_json(_outline(results)), "\n"),
     }
@@ -64,19 +65,20 @@ def write_report(results: Results, folder: Path | None, pictures: Mapping[str, s
         return write_files(contents, folder)
 
 
+def write_page(name: str, study: Study, folder: Path, more: Mapping[str, str], **content: object) -> Path:
+    """Write a study's NAME.html from its template, its NAME.json, and `more` files beside them."""
+    page, record = render(f"{name}.html", study=study, **content), study.model_dump_json(indent=2) + "\n"
+    return write_files({f"{name}.html": page, f"{name}.json": record, **more}, folder)
+
+
 def write_files(contents: Mapping[str, Content], folder: Path) -> Path:
-    """None is replaced until all are written. Returns the first one's path."""
+    """Write files, replacing none until all are written. Returns the first one's path."""
     folder = folder.absolute()
-    drafts = {name: folder / f".{name}.draft" for name in contents}
-    with reserved(folder), _writing_in(folder):
-        try:
-            for name, content in contents.items():
-                _write(content, drafts[name])
-            for name, draft in drafts.items():
-                draft.replace(folder / name)
-        finally:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
+    with reserved(folder), _writing_in(folder), ExitStack() as stack:
+        # The stack unwinds backwards, and the last file, which vouches for the others, must arrive last.
+        drafts = {name: stack.enter_context(atomic_write(folder / name)) for name in reversed([*contents])}
+        for name, content in contents.items():
+            _write(content, drafts[name])
     return folder / next(iter(contents))
 
 
@@ -136,7 +138,7 @@ def reserved(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def recording_errors(folder: Path | None) -> Iterator[None]:
-    """Whatever stops the work inside, an earlier pass is not left in `folder`."""
+    """Record whatever stops the work inside, so that an earlier pass is not left in `folder`."""
     if not folder:
         yield
         return
@@ -168,7 +170,7 @@ def _write(content: Content, path: Path) -> None:
 
 
 def _outline(results: Results) -> dict[str, Any]:
-    """As plain data, but for the items. They are converted as they are written, which saves memory."""
+    """The results as plain data, except the items. Converting those as they are written saves memory."""
     emptied = {name: section.model_copy(update={"items": []}) for name, section in results.sections.items()}
     outline = results.model_copy(update={"sections": emptied}).model_dump(mode="json")
     for name, section in results.sections.items():
@@ -177,7 +179,7 @@ def _outline(results: Results) -> dict[str, Any]:
 
 
 def _as_json(value: Any, indent: str = "") -> Iterator[str]:
-    """Indented, but with each item on one line: a trace would otherwise take hundreds."""
+    """Indented JSON, but with each item on one line: a trace would otherwise take hundreds."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
         for number, (key, part) in enumerate(value.items()):

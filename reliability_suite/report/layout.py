@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.probes.items import Chart, Item, Section
-from reliability_suite.report import against_baseline, dimension_charts, exhibits, repeating, wording
+from reliability_suite.report import against_baseline, charts, dimension_charts, exhibits, repeating, wording
 from reliability_suite.report.bars import Panel
 from reliability_suite.report.pages import render
 from reliability_suite.report.papers import Published, published
-from reliability_suite.report.pictures import Album
+from reliability_suite.report.pictures import Thumbnails
 from reliability_suite.results import Results
 
 _TONES = ("fail", "known", "pass", "")  # the gravest first
@@ -28,21 +28,27 @@ class Row(NamedTuple):
         return wording.tone(self.gate) if self.gate else ""
 
     @property
-    def gauge(self) -> exhibits.Gauge | None:
-        return exhibits.gauge(
-            self.metric,
-            self.gate.limit if self.gate else None,
-            self.change.before if self.change else None,
-            self.published.values.values() if self.published else (),
-        )
+    def axis(self) -> charts.Axis:
+        """Places all that the row's gauge shows, in percent of its width."""
+        metric, limit = self.metric, self.gate.limit if self.gate else None
+        shown = [metric.value, metric.low, metric.high, self.change.before if self.change else None]
+        places = [place for place in shown if place is not None]
+        places += self.published.values.values() if self.published else []
+        if limit:
+            places += limit.bounds
+        elif metric.unit == "rate":
+            places += [0, 1]  # with no limit to zoom in on, neighbouring rates share a scale
+        margin = max(max(places) - min(places), 0.02) * (0.2 if limit else 0.04)
+        return charts.Axis([min(places) - margin, max(places) + margin], 0, 100)
 
 
-class Chapter(NamedTuple):
+class PageSection(NamedTuple):
     """One dimension's part of the page."""
 
     name: str
     section: Section
     rows: list[Row]
+    skipped: dict[str, list[str]]  # the metrics that cannot apply, by reason
     panels: list[Panel]
     curves: list[Chart]
     examples: list[Item]
@@ -52,31 +58,32 @@ class Chapter(NamedTuple):
         return min((row.tone for row in self.rows), key=_TONES.index, default="")
 
 
-def report_page(results: Results, pictures: Mapping[str, str] | None = None) -> str:
-    """`pictures` are those of an earlier page of the same run."""
-    chapters = [_chapter(results, name, section) for name, section in results.sections.items()]
+def report_page(results: Results, thumbnails: Mapping[str, str] | None = None) -> str:
+    """Render report.html. `thumbnails` are those of an earlier page of the same run."""
+    parts = [_page_section(results, name, section) for name, section in results.sections.items()]
     return render(
         "report.html",
         results=results,
-        chapters=chapters,
-        album=Album(len(chapters) * exhibits.EXAMPLES_PER_SECTION, pictures),
-        replays=any(item.trace for chapter in chapters for item in chapter.examples),
+        parts=parts,
+        thumbnails=Thumbnails(len(parts) * exhibits.EXAMPLES_PER_SECTION, thumbnails),
+        replays=any(item.trace for part in parts for item in part.examples),
         config=repeating.as_toml(results.settings),
     )
 
 
-def _chapter(results: Results, section_name: str, section: Section) -> Chapter:
-    rows = []
-    for key, metric in exhibits.metrics_of(results, section_name).items():
+def _page_section(results: Results, section_name: str, section: Section) -> PageSection:
+    rows, metrics = [], exhibits.metrics_of(results, section_name)
+    for key, metric in metrics.items():
         name = f"{section_name}.{key}"
         gate, change = results.gates.get(name), against_baseline.change_of(results, name)
         judged = gate if gate and gate.status in ("pass", "fail") else None
         if not metric.skip:
             rows.append(Row(name, key, metric, judged, change, published(results, name)))
-    return Chapter(
+    return PageSection(
         section_name,
         section,
         sorted(rows, key=lambda row: _TONES.index(row.tone)),
+        wording.grouped((key, metric.skip) for key, metric in metrics.items()),
         dimension_charts.panels(results, section_name),
         dimension_charts.curves(section, section_name),
         exhibits.examples(results, section_name),

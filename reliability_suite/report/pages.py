@@ -1,4 +1,4 @@
-"""Filling the Jinja templates."""
+"""Rendering the Jinja templates."""
 
 import base64
 import hashlib
@@ -10,11 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from reliability_suite.common import demo
 from reliability_suite.report import against_baseline, charts, exhibits, markup, wording
-from reliability_suite.report.pictures import Album
+from reliability_suite.results import Results
+
+COMMENT_SIZE = 65_536  # bytes that a pull-request comment can hold
 
 
 def render(template: str, **content: object) -> str:
-    """With `replays=True`, a page gets the script that replays its examples."""
+    """Fill a template. With `replays=True`, a page gets the script that replays its examples."""
     return _environment().get_template(template).render(content)
 
 
@@ -35,7 +37,6 @@ def _environment() -> Environment:
         against_baseline=against_baseline,
         exhibits=exhibits,
         charts=charts,
-        Album=Album,
         demo_notice=demo.NOTICE,
         replays=False,
         replay_script=script,
@@ -45,3 +46,11 @@ def _environment() -> Environment:
         code=markup.code, cell=markup.cell, prose=markup.prose, file_name=lambda path: PurePath(path).name
     )
     return environment
+
+
+def summary(results: Results) -> str:
+    """summary.md, cut to fit a comment. All lists are cut alike, so a long one cannot push out the rest."""
+    most = 512
+    while len((text := render("summary.md", results=results, most=most)).encode()) > COMMENT_SIZE and most:
+        most //= 2
+    return text

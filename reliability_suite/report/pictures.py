@@ -1,4 +1,4 @@
-"""The photographs that a page embeds."""
+"""The thumbnails that a page embeds."""
 
 import base64
 import io
@@ -11,28 +11,28 @@ from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError
 from reliability_suite.probes.items import Item
 
-BUDGET = 6_000_000  # bytes of the page, for all its pictures together
+BUDGET = 6_000_000  # bytes of the page, for all its thumbnails together
 
 _SIDES = (400, 320, 240, 160, 96)
 _EMBEDDED = re.compile(r'<img data-image="(\w+)" src="(data:image/jpeg;base64,[A-Za-z0-9+/=]+)"')
 
 
-class Album:
-    """Each of a page's `places` gets an equal share of the budget."""
+class Thumbnails:
+    """Encodes a page's images. Each of its `places` gets an equal share of the budget."""
 
-    def __init__(self, places: int = 1, carried: Mapping[str, str] | None = None) -> None:
+    def __init__(self, places: int, earlier: Mapping[str, str] | None) -> None:
         self._share = BUDGET // max(places, 1)
-        self._pictures: dict[str, str | None] = dict(carried or {})
+        self._urls: dict[str, str | None] = dict(earlier or {})
 
     @staticmethod
     def key(item: Item) -> str:
         return item.image_hash or hash_values(item.image)
 
-    def picture(self, item: Item) -> str | None:
-        """The image as a data address, if it is at hand and still the one that was asked about."""
-        if (key := self.key(item)) not in self._pictures:
-            self._pictures[key] = self._encode(item)
-        return self._pictures[key]
+    def data_url(self, item: Item) -> str | None:
+        """The image as a data URL, if it is at hand and still the one that was asked about."""
+        if (key := self.key(item)) not in self._urls:
+            self._urls[key] = self._encode(item)
+        return self._urls[key]
 
     def _encode(self, item: Item) -> str | None:
         path = Path(item.image)
@@ -44,14 +44,14 @@ class Album:
             image.thumbnail((side, side))
             encoded = io.BytesIO()
             image.save(encoded, "JPEG", quality=82)
-            address = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
-            if len(address) <= self._share:
-                return address
+            url = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+            if len(url) <= self._share:
+                return url
         return None
 
 
 def embedded_in(page: Path) -> dict[str, str]:
-    """An earlier page's pictures, which outlive the dataset. Without the page there are none."""
+    """An earlier page's thumbnails, which outlive the dataset. Without the page there are none."""
     try:
         return dict(_EMBEDDED.findall(page.read_text(encoding="utf-8", errors="replace")))
     except OSError:

@@ -1,35 +1,24 @@
-"""The settings that repeat a run, as TOML."""
+"""Exporting a run's settings as TOML, so that it can be repeated."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from reliability_suite.config import Settings
+import tomli_w
 
 
 def as_toml(stored: Mapping[str, Any]) -> str:
-    """A run's stored settings as a config file, less the options that none holds."""
-    settings = {key: value for key, value in stored.items() if key in Settings.model_fields}
-    tables = {name: value for name, value in settings.items() if isinstance(value, dict)}
-    blocks = ["\n".join(_entries({key: value for key, value in settings.items() if key not in tables}))]
-    for name, table in tables.items():
-        if lines := list(_entries(table)):
-            blocks.append("\n".join([f"[{name}]", *lines]))
-    return "\n\n".join(blocks).strip()
+    """A run's stored settings as a config file. `limit` is an option, which no file holds."""
+    text = tomli_w.dumps(_without_unset({**stored, "limit": None})).strip()
+    # tomli-w leaves some terminal codes as they are, and the page's own escapes are not TOML.
+    return "".join(char if char.isprintable() or char == "\n" else f"\\U{ord(char):08x}" for char in text)
 
 
-def _entries(table: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in table.items():
-        if value is not None and (written := toml_value(value)) != "{  }":
-            bare = re.fullmatch(r"[A-Za-z0-9_-]+", key)
-            yield f"{key if bare else toml_value(key)} = {written}"
+def toml_value(text: str) -> str:
+    return as_toml({"value": text}).removeprefix("value = ")
 
 
-def toml_value(value: Any) -> str:
+def _without_unset(value: Any) -> Any:
+    """Drop None, which TOML cannot hold, and the tables that are then empty."""
     if isinstance(value, dict):
-        return f"{{ {', '.join(_entries(value))} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(toml_value, value))}]"
-    written = json.dumps(value, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in written)
+        return {key: kept for key, part in value.items() if (kept := _without_unset(part)) not in (None, {})}
+    return [_without_unset(part) for part in value if part is not None] if isinstance(value, list) else value

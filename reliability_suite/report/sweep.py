@@ -7,8 +7,7 @@ from reliability_suite.common import demo
 from reliability_suite.probes.items import Chart
 from reliability_suite.report import wording
 from reliability_suite.report.bars import Amount, Panel, panel
-from reliability_suite.report.files import new_folder, write_files
-from reliability_suite.report.pages import render
+from reliability_suite.report.files import new_folder, write_page
 from reliability_suite.report.terminal import aligned
 from reliability_suite.results import Sweep
 
@@ -16,19 +15,13 @@ SHORTER = "* Fewer hallucinations than as set, but with shorter captions, which 
 
 
 def table(sweep: Sweep) -> list[list[str]]:
-    names = sweep.columns
-    return [
-        ["Decoding", *(name.rpartition(".")[2] for name in names), "passes", "seconds"],
-        *(
-            [
-                wording.printable(row.name) + " *" * row.gain_with_shorter_captions,
-                *(Amount.of(row.metrics[name]).text for name in names),
-                f"{row.passes:.1f}",
-                "stored" if row.seconds is None else f"{row.seconds:.3g}",
-            ]
-            for row in sweep.rows
-        ),
-    ]
+    lines = [["Decoding", *(name.rpartition(".")[2] for name in sweep.columns), "passes", "seconds"]]
+    for row in sweep.rows:
+        label = wording.printable(f"{row.name} *" if row.gain_with_shorter_captions else row.name)
+        values = (Amount.of(row.metrics[name]).text for name in sweep.columns)
+        seconds = "stored" if row.seconds is None else f"{row.seconds:.3g}"
+        lines.append([label, *values, f"{row.passes:.1f}", seconds])
+    return lines
 
 
 def sweep_lines(sweep: Sweep) -> Iterator[str]:
@@ -42,16 +35,9 @@ def sweep_lines(sweep: Sweep) -> Iterator[str]:
 
 
 def write_sweep(sweep: Sweep, folder: Path | None) -> Path:
-    page = render(
-        "sweep.html",
-        sweep=sweep,
-        table=table(sweep),
-        panels=list(_panels(sweep)),
-        shorter=SHORTER,
-        curves=_curves(sweep),
-    )
     folder = folder or new_folder(f"sweep-{'demo' if sweep.demo else Path(sweep.subject).name}")
-    return write_files({"sweep.html": page, "sweep.json": sweep.model_dump_json(indent=2) + "\n"}, folder)
+    drawn = {"table": table(sweep), "panels": list(_panels(sweep)), "curves": _curves(sweep)}
+    return write_page("sweep", sweep, folder, {}, shorter=SHORTER, **drawn)
 
 
 def _curves(sweep: Sweep) -> list[Chart]:

@@ -9,7 +9,7 @@ from reliability_suite.common import demo
 from reliability_suite.gates import Gate
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.report.wording import excerpt, printable
-from reliability_suite.results import Comparison, Evidence, FirstContact, Results
+from reliability_suite.results import Evidence, FirstContact, Results
 
 Colour = Literal["green", "red", "yellow"] | None
 
@@ -23,8 +23,9 @@ def setup_lines(contact: FirstContact) -> Iterator[str]:
 
 def reply_lines(contact: FirstContact) -> Iterator[str]:
     yield "First replies:"
-    for image, prompt, reply in ((one.image, one.prompt, one.reply) for one in contact.replies):
-        yield printable(f'  {image}  {excerpt(prompt, width=50)}  ->  "{excerpt(reply, width=100)}"')
+    for row in contact.replies:
+        prompt, reply = excerpt(row.prompt, width=50), excerpt(row.reply, width=100)
+        yield printable(f'  {row.image}  {prompt}  ->  "{reply}"')
     yield from (f"WARNING: {printable(warning)}" for warning in contact.warnings)
 
 
@@ -51,9 +52,12 @@ def _failure_lines(name: str, gate: Gate, evidence: Evidence) -> Iterator[str]:
     if name in evidence.stopped:
         yield "The run stopped here, since the rest of the sample was unlikely to change this."
     if change:
+        power = f"detects a change of {against_baseline.detectable(change, metric.unit)}"
+        if change.detectable is None:
+            power = "is too small to detect any change"
         yield (
             f"The baseline has {wording.number(change.before, metric.unit)} (shared n = {change.n}). "
-            f"The tolerance is {change.tolerance:g}; {against_baseline.sensitivity(change, metric.unit)}."
+            f"The tolerance is {change.tolerance:g}; this sample {power}."
         )
     broken = against_baseline.broken(evidence, name) if gate.regressed else []
     if items := (broken or evidence.worst_items(name))[:_EXAMPLES_SHOWN]:
@@ -78,29 +82,14 @@ def _gate_lines(results: Results) -> Iterator[tuple[str, Colour]]:
         return
     yield from zip(aligned(table), (_colour(results.gates.get(row[1])) for row in table), strict=True)
     if results.baseline:
-        yield from _baseline_lines(results, results.baseline)
-    for reason, names in wording.voids(results).items():
-        yield f"Void, as {reason}: {', '.join(names)}", "red"
-    for reason, names in wording.remarks(results).items():
-        yield f"Failed ({reason}): {', '.join(names)}", "red"
-    if results.stopped:
-        yield f"Stopped early ({wording.STOPPED}): {', '.join(results.stopped)}", "red"
-    for reason, names in wording.not_measured(results).items():
-        yield f"Not measured ({reason}): {', '.join(names)}", "yellow"
+        yield against_baseline.LEGEND, None
+        yield f"Baseline: {against_baseline.name(results.baseline)}", None
+    for heading, groups in against_baseline.notes(results).items():
+        colour: Colour = "red" if heading in ("Stopped early", "Failed", "Void") else "yellow"
+        yield from ((f"{heading} ({reason}): {', '.join(names)}", colour) for reason, names in groups.items())
     if results.omissions:
         yield f"Incomplete: {'; '.join(results.omissions)}", "yellow"
     yield "", None
-
-
-def _baseline_lines(results: Results, baseline: Comparison) -> Iterator[tuple[str, Colour]]:
-    yield against_baseline.LEGEND, None
-    yield f"Baseline: {against_baseline.name(baseline)}", None
-    for difference, sections in against_baseline.decoding_differences(baseline).items():
-        yield f"Decoding differs from the baseline's ({difference}): {', '.join(sections)}", "yellow"
-    for reason, names in against_baseline.not_compared(baseline).items():
-        yield f"Not compared ({reason}): {', '.join(names)}", "yellow"
-    if known := wording.gates_toned(results, "known"):
-        yield f"Known failures ({wording.KNOWN}): {', '.join(known)}", "yellow"
 
 
 def _verdict_lines(results: Results, report: Path | None) -> Iterator[tuple[str, Colour]]:

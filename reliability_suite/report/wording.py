@@ -1,7 +1,6 @@
 """Numbers, limits and outcomes in words, the same in every output."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from reliability_suite.gates import Gate, Limit, Metric
 from reliability_suite.gates.metrics import Unit
@@ -26,22 +25,8 @@ _FORMATS = {
 }
 
 
-class GateRow(NamedTuple):
-    result: str
-    name: str
-    value: str
-    interval: str
-    limit: str
-    n: str
-
-
-HEADINGS = GateRow("Result", "Gate", "Value", "95% interval", "Limit", "n")
-
-
 def number(value: float | None, unit: Unit) -> str:
-    if value is None:
-        return "none"
-    return format(value, _FORMATS[unit])
+    return "none" if value is None else format(value, _FORMATS[unit])
 
 
 def value(metric: Metric) -> str:
@@ -71,7 +56,7 @@ def result(gate: Gate, metric: Metric) -> str:
 
 
 def tone(gate: Gate) -> str:
-    """Its status, except that a known failure never looks like a pass."""
+    """A gate's status, except that a known failure never looks like a pass."""
     return "known" if gate.status == "pass" and gate.known_failure else gate.status
 
 
@@ -94,56 +79,38 @@ def first_of(names: Sequence[str], most: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def gate_rows(results: Results) -> list[GateRow]:
-    return [
-        GateRow(result(gate, metric), name, value(metric), interval(metric), limit(gate.limit), str(metric.n))
-        for name, gate in results.gates.items()
-        if gate.status in ("pass", "fail") and (metric := results.metrics[name])
-    ]
-
-
-def voids(results: Results) -> dict[str, list[str]]:
-    """The gates that failed for having measured nothing, by reason."""
-    return grouped((name, results.metrics[name].void) for name in gates_toned(results, "fail"))
-
-
-def remarks(results: Results) -> dict[str, list[str]]:
-    """The failed gates whose value and limit do not say why, by reason."""
-    return grouped((name, gate.remark) for name, gate in results.gates.items())
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def not_measured(results: Results) -> dict[str, list[str]]:
     """Gate names by reason. A group none of whose gates was measured stands as one pattern."""
-    groups: dict[str, list[str]] = {}
+
+    def pattern(name: str, status: str) -> str:
+        for start in (name[: index + 1] for index, char in enumerate(name) if char == "."):
+            if all(gate.status == status for key, gate in results.gates.items() if key.startswith(start)):
+                return f"{start}*"
+        return name
+
+    reasons = []
     for name, gate in results.gates.items():
-        if (
-            reason := results.metrics[name].skip
-            if gate.status == "skipped"
-            else _NOT_MEASURED.get(gate.status)
-        ):
-            starts = (name[: index + 1] for index, char in enumerate(name) if char == ".")
-            alike = (
-                f"{start}*"
-                for start in starts
-                if all(
-                    one.status == gate.status for key, one in results.gates.items() if key.startswith(start)
-                )
-            )
-            groups.setdefault(reason, []).append(next(alike, name))
-    return {reason: list(dict.fromkeys(names)) for reason, names in groups.items()}
+        reason = results.metrics[name].skip if gate.status == "skipped" else _NOT_MEASURED.get(gate.status)
+        if reason:
+            reasons.append((pattern(name, gate.status), reason))
+    return grouped(dict.fromkeys(reasons))
 
 
 def headline(results: Results) -> str:
     """The verdict, with what must always be read beside it."""
-    caveats = ["demo"] * results.demo + ["steered"] * bool(results.steering)
-    if known := gates_toned(results, "known"):
-        caveats.append(counted(len(known), "known failure"))
-    caveats += ["stopped early"] * bool(results.stopped)
-    caveats += ["incomplete"] * (not results.complete and results.verdict != "error")
-    return results.verdict.upper() + (f" ({', '.join(caveats)})" if caveats else "")
+    known = gates_toned(results, "known")
+    applies = {
+        "demo": results.demo,
+        "steered": results.steering,
+        counted(len(known), "known failure"): known,
+        "stopped early": results.stopped,
+        "incomplete": not results.complete and results.verdict != "error",
+    }
+    caveats = ", ".join(caveat for caveat, holds in applies.items() if holds)
+    return results.verdict.upper() + (f" ({caveats})" if caveats else "")
 
 
 def circumstances(evidence: Evidence) -> str:
@@ -193,4 +160,5 @@ def printable(text: str) -> str:
 
 def excerpt(text: str, around: int = 0, width: int = 160) -> str:
     start = max(0, min(around - width // 3, len(text) - width))
-    return "..." * (start > 0) + text[start : start + width] + "..." * (start + width < len(text))
+    before, after = "..." if start else "", "..." if start + width < len(text) else ""
+    return before + text[start : start + width] + after

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from reliability_suite.common import demo
 from reliability_suite.models.steering import Steering
 from reliability_suite.report.charts import Point
-from reliability_suite.report.files import write_files
-from reliability_suite.report.pages import render
+from reliability_suite.report.files import write_files, write_page
 from reliability_suite.report.terminal import aligned
 from reliability_suite.report.wording import number
 from reliability_suite.stats import Estimate
@@ -19,6 +17,7 @@ _HEADINGS = {
     "false_positive_rate": "False positives",
     "false_negative_rate": "False negatives",
     "accuracy": "Accuracy",
+    "yes_rate": "Yes rate",
 }
 LEGEND = (
     f"In brackets is the 95% interval of the paired change from the {UNSTEERED} model, clustered by image. "
@@ -26,26 +25,14 @@ LEGEND = (
 )
 
 
-class Cross(NamedTuple):
-    centre: Point
-    arms: list[tuple[Point, Point]]
-
-
 def table(study: SteeringStudy) -> list[list[str]]:
-    return [
-        ["Method", "Strength", *_HEADINGS.values(), "Yes rate"],
-        *(
-            [
-                name,
-                "" if method.strength is None else f"{method.strength:g}",
-                *(
-                    f"{number(method.rates[key].value, 'rate')} {_bracket(method.changes.get(key))}".rstrip()
-                    for key in (*_HEADINGS, "yes_rate")
-                ),
-            ]
-            for name, method in study.methods.items()
-        ),
-    ]
+    rows = [["Method", "Strength", *_HEADINGS.values()]]
+    for name, method in study.methods.items():
+        rates = (
+            number(method.rates[key].value, "rate") + _bracket(method.changes.get(key)) for key in _HEADINGS
+        )
+        rows.append([name, "" if method.strength is None else f"{method.strength:g}", *rates])
+    return rows
 
 
 def findings(study: SteeringStudy) -> list[str]:
@@ -53,13 +40,9 @@ def findings(study: SteeringStudy) -> list[str]:
         return [
             "No strength raised the accuracy on the calibration split, so the steering file changes nothing."
         ]
-    verdict = (
-        "PGS does better than a threshold."
-        if study.beats_thresholds
-        else "PGS does no better than a threshold."
-    )
+    verdict = f"PGS does {'better' if study.beats_thresholds else 'no better'} than a threshold."
     gaps = " and ".join(
-        f"{number(gap.value, 'difference')} {_bracket(gap)} from the {name}'s"
+        f"{number(gap.value, 'difference')}{_bracket(gap)} from the {name}'s"
         for name, gap in study.beyond_thresholds.items()
     )
     lines = [f"{verdict} At its false-positive rate, its false-negative rate differs by {gaps}."]
@@ -93,40 +76,30 @@ def write_steering(steering: Steering, folder: Path) -> Path:
 def write_study(study: SteeringStudy, folder: Path) -> Path:
     base = study.methods[UNSTEERED]
     crosses = {name: _cross(method, base) for name, method in study.methods.items() if NOISY not in name}
-    points = [point for cross in crosses.values() for arm in cross.arms for point in arm]
-    page = render(
-        "steering.html",
-        study=study,
-        table=table(study),
-        setup=setup(study),
-        findings=findings(study),
-        legend=LEGEND,
-        crosses=crosses,
-        extent=[*points, _place(base)],
-    )
-    return write_files(
-        {"steering.html": page, "steering.json": study.model_dump_json(indent=2) + "\n"}, folder
-    )
+    extent = [_place(base), *(point for _, arms in crosses.values() for arm in arms for point in arm)]
+    texts = {"table": table(study), "setup": setup(study), "findings": findings(study), "legend": LEGEND}
+    return write_page("steering", study, folder, {}, crosses=crosses, extent=extent, **texts)
 
 
 def _bracket(estimate: Estimate | None) -> str:
     if estimate is None:
         return ""
-    return f"({number(estimate.low, 'difference')} to {number(estimate.high, 'difference')})"
+    return f" ({number(estimate.low, 'difference')} to {number(estimate.high, 'difference')})"
 
 
 def _place(method: Method) -> Point:
     return method.rates["false_positive_rate"].value or 0, method.rates["false_negative_rate"].value or 0
 
 
-def _cross(method: Method, base: Method) -> Cross:
+def _cross(method: Method, base: Method) -> tuple[Point, list[tuple[Point, Point]]]:
+    """A method's point on the chart, and its error bars."""
     (x, y), (from_x, from_y) = _place(method), _place(base)
     if not method.changes:
-        return Cross((x, y), [])
+        return (x, y), []
 
     def ends(start: float, rate: str) -> list[float]:
         _, low, high, _ = method.changes[rate]
         return [min(max(start + (end or 0), 0), 1) for end in (low, high)]
 
     (left, right), (low, high) = ends(from_x, "false_positive_rate"), ends(from_y, "false_negative_rate")
-    return Cross((x, y), [((left, y), (right, y)), ((x, low), (x, high))])
+    return (x, y), [((left, y), (right, y)), ((x, low), (x, high))]

@@ -7,13 +7,12 @@ from pathlib import Path
 from reliability_suite.common import demo
 from reliability_suite.gates import Change
 from reliability_suite.probes.base import family
-from reliability_suite.report.against_baseline import decoding_differences, not_compared
-from reliability_suite.report.files import write_files
-from reliability_suite.report.pages import render
+from reliability_suite.report.against_baseline import decoding_differences, detectable, not_compared
+from reliability_suite.report.files import write_page
+from reliability_suite.report.markup import as_csv
 from reliability_suite.report.terminal import aligned
 from reliability_suite.report.wording import excerpt, number, printable
 from reliability_suite.tracking.differences import Differences, Flip
-from reliability_suite.tracking.spreadsheet import as_csv
 
 _ORDER = ("regressed", "improved", "moved", "steady")
 _FLIPS_PRINTED = 3
@@ -36,8 +35,6 @@ def remarks(found: Differences) -> Iterator[str]:
         yield f"Decoding differs for {', '.join(names)}: {difference}."
     for reason, names in not_compared(comparison).items():
         yield f"Not compared ({reason}): {', '.join(names)}"
-    if found.demo:
-        yield demo.NOTICE
 
 
 def table(found: Differences, changes: Mapping[str, Change]) -> list[list[str]]:
@@ -46,16 +43,7 @@ def table(found: Differences, changes: Mapping[str, Change]) -> list[list[str]]:
         unit = found.units[name]
         values = (number(value, unit) for value in (change.before, change.after))
         p = "" if change.p is None else f"{change.p:.1g}"
-        rows.append(
-            [
-                printable(name),
-                change.verdict,
-                *values,
-                str(change.n),
-                p,
-                number(change.detectable, unit).lstrip("+"),
-            ]
-        )
+        rows.append([printable(name), change.verdict, *values, str(change.n), p, detectable(change, unit)])
     return rows
 
 
@@ -65,38 +53,39 @@ def comparison_lines(found: Differences) -> Iterator[str]:
     regressed = [name for name, change in moved.items() if change.verdict == "regressed"]
     # One metric of each kind; the page has them all.
     for name in {family(name): name for name in regressed}.values():
-        if broken := [one for one in found.flips if (one.metric, one.kind) == (name, "broken")][
-            :_FLIPS_PRINTED
-        ]:
+        broken = [flip for flip in found.flips if (flip.metric, flip.kind) == (name, "broken")]
+        if broken:
             yield from ("", printable(f"{name}, flipped:"))
-        for one in broken:
-            yield printable(f"  {one.image} (item {one.id}): {excerpt(one.prompt or '', width=80)}")
-            yield printable(f'    was "{excerpt(one.before, width=80)}", is "{excerpt(one.after, width=80)}"')
-    yield from ("", *map(printable, remarks(found)), headline(found))
+        for flip in broken[:_FLIPS_PRINTED]:
+            prompt, was, now = (
+                excerpt(text or "", width=80) for text in (flip.prompt, flip.before, flip.after)
+            )
+            yield printable(f"  {flip.image} (item {flip.id}): {prompt}")
+            yield printable(f'    was "{was}", is "{now}"')
+    yield from ("", *map(printable, remarks(found)))
+    if found.demo:
+        yield demo.NOTICE
+    yield headline(found)
 
 
 def write_comparison(found: Differences, folder: Path) -> Path:
     changes, moved = found.baseline.changes, _moved(found)
     steady = {name: change for name, change in changes.items() if name not in moved}
-    flips = {name: [one for one in found.flips if one.metric == name] for name in moved}
-    page = render(
-        "compare.html",
-        found=found,
-        headline=headline(found),
-        regressed=any(change.verdict == "regressed" for change in moved.values()),
-        remarks=list(remarks(found)),
-        moved=table(found, moved),
-        steady=table(found, dict(sorted(steady.items(), key=lambda entry: entry[1].worse is None))),
-        flips={name: some for name, some in flips.items() if some},
-    )
+    flips = {name: [flip for flip in found.flips if flip.metric == name] for name in moved}
     figures = ([name, *(getattr(change, key) for key in _COLUMNS)] for name, change in changes.items())
-    files = {
-        "compare.html": page,
-        "compare.json": found.model_dump_json(indent=2) + "\n",
+    sheets = {
         "compare.csv": as_csv([["metric", *_COLUMNS], *figures]),
-        "flips.csv": as_csv([list(Flip.model_fields), *([value for _, value in one] for one in found.flips)]),
+        "flips.csv": as_csv([Flip.model_fields, *(dict(flip).values() for flip in found.flips)]),
     }
-    return write_files(files, folder)
+    content = {
+        "headline": headline(found),
+        "regressed": any(change.verdict == "regressed" for change in moved.values()),
+        "remarks": list(remarks(found)),
+        "moved": table(found, moved),
+        "steady": table(found, dict(sorted(steady.items(), key=lambda entry: entry[1].worse is None))),
+        "flips": {name: flipped for name, flipped in flips.items() if flipped},
+    }
+    return write_page("compare", found, folder, sheets, **content)
 
 
 def _moved(found: Differences) -> dict[str, Change]:

@@ -9,7 +9,7 @@ from reliability_suite.common.redaction import without_secrets
 from reliability_suite.config import Settings
 from reliability_suite.report import closing_lines, dimension_charts, failure_message, write_report
 from reliability_suite.report.bars import Amount, panel
-from reliability_suite.report.summary import COMMENT_SIZE, summary
+from reliability_suite.report.pages import COMMENT_SIZE, summary
 from tests.report.runs import EARLIER_REPLY, KNOWN, REGRESSED, concluded, measured, with_baseline, written
 
 
@@ -90,7 +90,7 @@ def test_the_summary_fits_a_comment_whatever_the_run(evidence):
 
 
 def test_the_settings_on_the_page_are_the_runs(evidence):
-    evidence.settings["chair"]["prompt"] = 'Say "<b>"\n\\ \x1b\x7f \U0001f600'
+    evidence.settings["chair"]["prompt"] = 'Say "<b>"\n\\ \x1b\x7f\x9b\u202e\t \U0001f600'
     evidence.settings["model"]["processor"] = {"size": {"longest edge": 384}, "split": False}
     *_, page = written(evidence)
     config = tomllib.loads(unescape(re.search(r'<pre id="settings">(.*?)</pre>', page, re.DOTALL)[1]))
