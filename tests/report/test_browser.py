@@ -32,15 +32,15 @@ def test_the_replay_writes_each_token_at_its_step(evidence, visit):
         assert shown() == "".join(trace.text[start:end] for start, end in by_then)
 
     page.clock.pause_at(page.evaluate("Date.now() / 1000") + 60)
-    example.get_by_role("button", name="RescoredRun").click()
+    example.get_by_role("button", name="Replay").click()
     assert shown() == ""
     page.clock.run_for(2100)
     example.get_by_role("button", name="Pause").click()
     page.clock.run_for(5000)
     assert example.locator("output").text_content() == "step 12 of 24"
-    example.get_by_role("button", name="RescoredRun").click()
+    example.get_by_role("button", name="Replay").click()
     page.clock.run_for(5000)
-    assert (shown(), example.get_by_role("button").text_content()) == (trace.text, "RescoredRun")
+    assert (shown(), example.get_by_role("button").text_content()) == (trace.text, "Replay")
 
 
 def test_without_javascript_the_evidence_reads_and_the_switch_works(evidence, visit):
@@ -48,7 +48,7 @@ def test_without_javascript_the_evidence_reads_and_the_switch_works(evidence, vi
     page = visit(java_script_enabled=False)
     reply = page.locator("#chair .reply").first
     assert reply.inner_text() == examples(concluded(evidence), "chair")[0].reply
-    assert page.get_by_role("button", name="RescoredRun").count() == 0
+    assert page.get_by_role("button", name="Replay").count() == 0
     by_step = background(reply.locator(".token").first)
     page.locator("#chair").get_by_label("by confidence").check()
     assert background(reply.locator(".token").first) != by_step
