@@ -1,7 +1,7 @@
 """Yes/no propositions about images, built from annotations."""
 
+from reliability_suite.propositions.building import PropositionSet, load_propositions
 from reliability_suite.propositions.files import write_propositions
-from reliability_suite.propositions.loading import PropositionSet, load_propositions
 from reliability_suite.propositions.proposition import (
     TASKS,
     TIERS,

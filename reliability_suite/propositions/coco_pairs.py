@@ -225,8 +225,12 @@ def existence_pairs(images: AnnotatedImages, seed: int) -> Iterator[Pair]:
     """An object that is there, against an absent one: random, popular or co-occurring, in turn."""
     priors, categories = _Priors(images.coco), sorted(images.coco.categories)
     asked: set[tuple[str, str]] = set()
-    objects = (_present(annotated, seed) for annotated in images.shuffled(seed, "existence"))
-    for annotated, present in round_robin(objects):
+
+    def shown(annotated: AnnotatedImage) -> Iterator[tuple[AnnotatedImage, str]]:
+        names = shuffled(annotated.instances, seed, annotated.image)
+        return ((annotated, name) for name in names if annotated.surely_has(name))
+
+    for annotated, present in round_robin(map(shown, images.shuffled(seed, "existence"))):
         image, tier = annotated.image, TIERS[len(asked) % len(TIERS)]
         lacking = [name for name in categories if (image, name) not in asked and annotated.surely_lacks(name)]
         for absent in shuffled(priors.shortlist(tier, present, lacking), seed, image, present)[:1]:
@@ -237,12 +241,6 @@ def existence_pairs(images: AnnotatedImages, seed: int) -> Iterator[Pair]:
                 Claim(existence_question(absent), {"category": absent, "seen": sorted(annotated.seen)}),
                 tier=tier,
             )
-
-
-def _present(annotated: AnnotatedImage, seed: int) -> Iterator[tuple[AnnotatedImage, str]]:
-    for category in shuffled(annotated.instances, seed, annotated.image):
-        if annotated.surely_has(category):
-            yield annotated, category
 
 
 def counting_pairs(images: AnnotatedImages, largest: int, seed: int) -> Iterator[Pair]:

@@ -12,10 +12,10 @@ from reliability_suite.common.validation import suggestion
 from reliability_suite.data.files import composed, json_file
 from reliability_suite.data.records import Words, read_rows
 from reliability_suite.errors import DataError, StorageError
-from reliability_suite.propositions.proposition import Proposition, Task
+from reliability_suite.propositions.proposition import Proposition
 
 # Each AMBER type's task and attribute type. Relations come as one type for yes and another for no.
-_AMBER_TYPES: dict[str, tuple[Task, str | None]] = {
+_AMBER_TYPES = {
     "discriminative-hallucination": ("existence", None),
     "discriminative-attribute-number": ("counting", None),
     "discriminative-attribute-state": ("attribute", "state"),
@@ -65,17 +65,9 @@ def read_amber(query_file: Path, annotation_file: Path) -> list[Proposition]:
         if (label := str(truth).strip().lower()) not in ("yes", "no"):
             raise DataError(f"{annotation_file}, id {key}: truth should be yes or no, not {truth!r:.60}")
         task, attribute = _AMBER_TYPES[kind]
-        question = Proposition(
-            id=f"amber-{key}",
-            image=query.image,
-            task=task,
-            question=query.query,
-            label="yes" if label == "yes" else "no",
-            attribute=attribute,
-            source="amber",
-            evidence={"type": kind},
-        )
-        questions.append(question)
+        row = {"id": f"amber-{key}", "image": query.image, "question": query.query, "label": label}
+        about = {"task": task, "attribute": attribute, "source": "amber", "evidence": {"type": kind}}
+        questions.append(Proposition.model_validate(row | about))
     if not questions:
         raise DataError(f"{query_file} has no yes/no questions")
     return questions

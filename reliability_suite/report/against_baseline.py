@@ -30,20 +30,16 @@ def earlier_reply(evidence: Evidence, section: str, item: Item) -> str | None:
 def shift(change: Change, unit: Unit) -> str:
     if change.before is None or change.after is None:
         return "none"
-    size = wording.number(abs(change.after - change.before), _unsigned(unit))
+    size = wording.number(abs(change.after - change.before), unit).lstrip("+")
     return ("-" if change.after < change.before else "+") + size
 
 
 def detectable(change: Change, unit: Unit) -> str:
-    return wording.number(change.detectable, _unsigned(unit))
+    return wording.number(change.detectable, unit).lstrip("+")
 
 
 def movement(change: Change, unit: Unit) -> str:
     return f"from {wording.number(change.before, unit)} to {wording.number(change.after, unit)}"
-
-
-def _unsigned(unit: Unit) -> Unit:
-    return "rate" if unit == "difference" else unit
 
 
 def cause(results: Results, name: str) -> str:

@@ -80,4 +80,4 @@ def _plot(line: Series, found: History) -> tuple[charts.Axes, list[charts.Point]
     bounds = line.limit.bounds if line.limit else [line.points[0].value]
     extent = [*lows, *highs, *((run.step, bound) for run in found.runs for bound in bounds)]
     axes = charts.axes(extent, _CHART_HEIGHT, whole_x=True, origin=False)
-    return axes, [(point.step, point.value) for point in line.points], lows + highs[::-1]
+    return axes, [(point.step, point.value) for point in line.points], [*lows, *reversed(highs)]

@@ -60,7 +60,8 @@ def write_parquet(stem, rows, count=1, classes=None, names=False):
     Path(stem).parent.mkdir(parents=True, exist_ok=True)
     columns = {key: [row[key] for row in rows] for key in rows[0]}
     columns["image"] = pa.array(
-        [{"bytes": one.read_bytes(), "path": one.name if names else None} for one in columns["image"]], IMAGE
+        [{"bytes": file.read_bytes(), "path": file.name if names else None} for file in columns["image"]],
+        IMAGE,
     )
     features = {key: {"names": names, "_type": "ClassLabel"} for key, names in (classes or {}).items()}
     table = pa.table(columns, metadata={"huggingface": json.dumps({"info": {"features": features}})})
@@ -110,7 +111,7 @@ def fairface_as_parquet(keep_labels=False, order=list, names=False):
         rows = [
             {
                 "image": folder / face["file"],
-                **{key: some.index(face[key]) for key, some in classes.items()},
+                **{key: known.index(face[key]) for key, known in classes.items()},
             }
             for face in faces
         ]

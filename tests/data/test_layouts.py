@@ -21,7 +21,7 @@ from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.probes.base import Sample
 from reliability_suite.propositions import PropositionSettings
-from reliability_suite.propositions.loading import ImageLocations
+from reliability_suite.propositions.building import ImageLocations
 from reliability_suite.runs.external import score_pope
 from reliability_suite.runs.run import Run
 from tests.data.layouts import (
@@ -230,7 +230,7 @@ def test_coco_is_parsed_once_and_let_go_before_decoding(monkeypatch):
     assert {"chair", "dynahall"} <= plans.keys()
     assert read == ["instances_val2014.json", "captions_val2014.json"]
     gc.collect()
-    kept = [one.instances_file for one in gc.get_objects() if type(one) is coco.Coco]
+    kept = [found.instances_file for found in gc.get_objects() if type(found) is coco.Coco]
     assert not any(path.is_relative_to(Path.cwd()) for path in kept)
 
 

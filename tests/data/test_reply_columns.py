@@ -21,7 +21,7 @@ def pope(shape, column=None, count=6):
         {"question_id": n, "image": f"{n}.jpg", "text": f"Is there a cup {n} in it?", "label": label}
         for n, label in enumerate(["yes", "no"] * (count // 2))
     ]
-    rows = [{"question_id": one["question_id"]} | shape(one["text"], one["label"]) for one in questions]
+    rows = [{"question_id": row["question_id"]} | shape(row["text"], row["label"]) for row in questions]
     files = write_rows(Path("answers.jsonl"), rows), write_rows(Path("random.jsonl"), questions)
     return (
         score_pope(Settings(), *files, None, partial=False, column=column)
@@ -116,7 +116,7 @@ def test_a_column_that_is_not_there_is_named():
 def captions(dimension, shape, column=None):
     """The replies that are scored, of rows made from a reference caption of each image."""
     references = json.loads((DEMO_DATA / "coco/annotations/captions_val2014.json").read_text())["annotations"]
-    rows = [{"image_id": one["image_id"]} | shape(one["caption"]) for one in references[:20:4]]
+    rows = [{"image_id": row["image_id"]} | shape(row["caption"]) for row in references[:20:4]]
     path = write_rows(Path("captions.jsonl"), rows)
     settings, _ = load_settings(Options(suite_config=str(demo.CONFIG)), or_demo=False)
     if dimension == "chair":

@@ -70,7 +70,7 @@ JSON = {
         coco,
         {"images": PHOTOGRAPHS, "annotations": [{"id": 1, "image_id": 5, "caption": "A cup."}]},
     ),
-    "mcqa.json": (mcqa.read_variants, [CHOICE | {"question_type": one} for one in mcqa.CONDITIONS]),
+    "mcqa.json": (mcqa.read_variants, [CHOICE | {"question_type": kind} for kind in mcqa.CONDITIONS]),
     "gqa.json": (
         scene_graphs.read_gqa,
         {key: {"width": 9, "height": 9, "objects": {"8": ON_ITSELF}} for key in "56"},
@@ -107,9 +107,11 @@ KEYWORDS = {"label", "truth", "type", "task", "tier", "name", "predicate", "ques
 
 def changed(value, key=lambda key: key, cell=lambda _, cell: cell, under=None):
     if isinstance(value, dict):
-        return {key(name): changed(one, key, cell, name) for name, one in value.items()}
+        return {key(name): changed(inner, key, cell, name) for name, inner in value.items()}
     return (
-        [changed(one, key, cell, under) for one in value] if isinstance(value, list) else cell(under, value)
+        [changed(inner, key, cell, under) for inner in value]
+        if isinstance(value, list)
+        else cell(under, value)
     )
 
 

@@ -41,7 +41,7 @@ def pope(sources):
 
 
 def starts(server, path):
-    return [one.start for one in server.downloads(path)]
+    return [request.start for request in server.downloads(path)]
 
 
 def test_a_cut_download_goes_on_from_where_it_stopped(dogs, server, data):
@@ -247,7 +247,7 @@ def test_a_fetch_stopped_while_the_server_stalls_can_be_resumed(name, stop, code
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         assert server.stalled.wait(120)
-        while name == "dogs" and not any(one.stat().st_size for one in Path("data/dogs").glob(".*.part")):
+        while name == "dogs" and not any(part.stat().st_size for part in Path("data/dogs").glob(".*.part")):
             assert process.poll() is None
         process.send_signal(stop)
         output, _ = process.communicate(timeout=50)  # less than the wait for a silent server

@@ -22,7 +22,9 @@ def fingerprint(source, **options):
 
 
 def fetched(server):
-    return {one.path.partition("/resolve/")[0][1:] + "/" + Path(one.path).name for one in server.downloads()}
+    return {
+        sent.path.partition("/resolve/")[0][1:] + "/" + Path(sent.path).name for sent in server.downloads()
+    }
 
 
 def lora(base):

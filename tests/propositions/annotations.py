@@ -47,8 +47,8 @@ def write_coco(outlines, captions):
     instances = {
         "categories": [{"id": number, "name": name} for number, name in enumerate(names)],
         "annotations": [
-            {"id": number, "image_id": 1, "category_id": names.index(one["category"]), **one}
-            for number, one in enumerate(outlines)
+            {"id": number, "image_id": 1, "category_id": names.index(row["category"]), **row}
+            for number, row in enumerate(outlines)
         ],
     }
     rows = [{"id": number, "image_id": 1, "caption": text} for number, text in enumerate(captions)]

@@ -17,7 +17,9 @@ _CAPTIONS = 500
 def enlarge(run, photographs, share=1.0):
     """Four length-bias sets, captions of 128 tokens, and every example that a page can hold."""
     images = cycle([ImageFile.checked(path) for path in photographs])
-    for name in [name for name, one in run.sections.items() if name.startswith("length_bias") and one.items]:
+    for name in [
+        name for name, section in run.sections.items() if name.startswith("length_bias") and section.items
+    ]:
         run.sections[f"{name}_again"] = run.sections[name].model_copy()
         for key in [key for key in run.metrics if key.startswith(f"{name}.")]:
             run.metrics[key.replace(name, f"{name}_again")] = run.metrics[key].model_copy()
@@ -62,6 +64,6 @@ if __name__ == "__main__":
     start = time.perf_counter()
     write_report(results, out)
     seconds = time.perf_counter() - start
-    print(f"{sum(len(one.items) for one in results.sections.values())} items in {seconds:.1f} s")
+    print(f"{sum(len(section.items) for section in results.sections.values())} items in {seconds:.1f} s")
     for file in sorted(out.iterdir()):
         print(f"{file.name}: {file.stat().st_size:,} bytes")

@@ -61,7 +61,7 @@ def test_new_limits_change_the_verdict_and_nothing_about_the_run(evidence, rebui
 @pytest.mark.parametrize("name", ["language.error_rate", "pope.popular.f1", "pope.popular.accuracy"])
 def test_a_new_limit_on_what_was_not_measured_is_an_error(evidence, rebuild, name):
     del evidence.sections["pope.popular"]
-    evidence.metrics = {key: one for key, one in evidence.metrics.items() if "pope.popular" not in key}
+    evidence.metrics = {key: metric for key, metric in evidence.metrics.items() if "pope.popular" not in key}
     evidence.selected = [key for key in evidence.selected if key in evidence.metrics]
     written(evidence, "run")
     assert rebuild().code == 0

@@ -20,5 +20,5 @@ def test_the_page_stays_under_ten_megabytes_and_keeps_every_picture(evidence):
     page = report_page(results)
     assert len(page.encode()) < 10_000_000
     assert page.count("<img") == EXAMPLES_PER_SECTION * sum(
-        bool(one.items) for one in results.sections.values()
+        bool(section.items) for section in results.sections.values()
     )

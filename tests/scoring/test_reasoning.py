@@ -49,7 +49,9 @@ BEFORE = [
 AFTER = [end * 5 + THOUGHT for end in ENDS]
 
 
-@pytest.mark.parametrize(("before", "after"), [(one, "") for one in BEFORE] + [("", one) for one in AFTER])
+@pytest.mark.parametrize(
+    ("before", "after"), [(text, "") for text in BEFORE] + [("", text) for text in AFTER]
+)
 def test_only_the_models_own_turn_is_read(before, after):
     def reply(said):
         return before + said + after
@@ -63,7 +65,7 @@ def test_only_the_models_own_turn_is_read(before, after):
 
     caption = reply(said := "It is dusk. A cat sleeps.")
     assert own_text(caption).replace("\n", " ") == " " * len(before) + said + " " * len(after)
-    assert [caption[one.start : one.end] for one in find_objects(caption)] == ["cat"]
+    assert [caption[mention.start : mention.end] for mention in find_objects(caption)] == ["cat"]
     assert (count_words(caption), find_repetition(caption), find_truncation(caption)) == (6, None, None)
     assert "horse" not in messages_for(caption)[1]["content"]
 

@@ -7,9 +7,8 @@ from torch import nn
 
 from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError
-from reliability_suite.models.checkpoints.lora import Lora, LoraConfig
 from reliability_suite.models.checkpoints.tensors import unwrapped
-from reliability_suite.models.checkpoints.weights import Part, Weights
+from reliability_suite.models.checkpoints.weights import Lora, LoraConfig, Part, Weights
 
 _NAME = "the live model"
 
