@@ -8,20 +8,20 @@ import typer
 
 from reliability_suite.common.signals import cause_of, interruptible, interruption, show_if_unexpected
 
-# By section of the help. Each command has its place in this package, and its line.
+# By section of the help. Each command has its place in this package, and its one-line help.
 _COMMANDS = {
     "Set up": {
-        "init": ("init:init", "Add the suites, the settings and a CI workflow to a repository."),
-        "data": ("data:app", "List, check and fetch the datasets and hub models of a run."),
+        "init": ("setup:init", "Add the suites, the settings and a CI workflow to a repository."),
+        "data": ("setup:data", "List, check and fetch the datasets and hub models of a run."),
     },
     "Gate": {
         "run": ("run:run", "Gate a checkpoint: pytest on the shipped suites."),
         "generate": ("generate:generate", "Fill the trace store, from one process or many machines."),
         "score": ("score:app", "Gate answers or captions that another harness made."),
-        "report": ("report:report", "Write a run's report again, with new limits if wanted."),
+        "report": ("score:report", "Write a run's report again, with new limits if wanted."),
     },
     "Track": {
-        "pin": ("pin:pin", "Keep a run as the baseline."),
+        "pin": ("tracking:pin", "Keep a run as the baseline."),
         "store": ("store:app", "List the trace store, and prune it."),
         "compare": ("tracking:compare", "List what moved between two runs."),
         "history": ("tracking:history", "Chart every metric over training steps."),
@@ -30,16 +30,16 @@ _COMMANDS = {
         "trace": ("trace:trace", "Show how one reply was decoded."),
         "check": ("checks:check", "Check that a model is repeatable and sees the image."),
         "parity": ("checks:parity", "Compare our decoding with your own code's."),
-        "sweep": ("sweep:sweep", "Compare several decodings."),
-        "steer": ("steer:steer", "Calibrate PGS, and try it beside its controls."),
+        "sweep": ("studies:sweep", "Compare several decodings."),
+        "steer": ("studies:steer", "Calibrate PGS, and try it beside its controls."),
         "propositions": ("propositions:propositions", "Save the set that DynaHall would ask."),
     },
 }
-_PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True}  # to pytest
+_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}  # to pytest
 
 
 def application(wanted: str | None) -> typer.Typer:
-    """Only the wanted command is imported, so that the help is instant."""
+    """Build the app. Only the wanted command is imported, so that the help is instant."""
     app = typer.Typer(
         help="The release gate for diffusion vision-language models.",
         no_args_is_help=True,
@@ -52,13 +52,13 @@ def application(wanted: str | None) -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name)
             else:
-                parsing = _PASSING_ON if name == "run" else None
+                parsing = _PASS_THROUGH if name == "run" else None
                 app.command(name, short_help=line, rich_help_panel=section, context_settings=parsing)(command)
     return app
 
 
 def main() -> None:
-    """Only a command's own `typer.Exit` may give 0 or 1. Any other ending measured nothing, and gives 2."""
+    """Run a command. Only its own `typer.Exit` gives 0 or 1; any other end measured nothing, and gives 2."""
     with interruptible():
         try:
             application(next((word for word in sys.argv[1:] if not word.startswith("-")), None))()
@@ -67,13 +67,21 @@ def main() -> None:
             if isinstance(reason, typer.Exit) and not reason.__cause__:
                 raise
             if reason is None or isinstance(reason, typer.Exit):  # somebody's sys.exit, or a signal
-                _show((reason and reason.__cause__) or stop)
+                _show_error((reason and reason.__cause__) or stop)
         except (Exception, KeyboardInterrupt) as error:
-            _show(error)
+            _show_error(error)
         sys.exit(2)
 
 
-def _show(error: BaseException) -> None:
+def show(*lines: str, colour: str | None = None) -> None:
+    """Print lines that may hold a path or a reply, with their terminal codes escaped."""
+    from reliability_suite.report.wording import printable
+
+    for line in lines:
+        typer.secho(printable(line), fg=colour)
+
+
+def _show_error(error: BaseException) -> None:
     cause = cause_of(error)
     if not interruption():  # the signal may have cut short an import that this one needs
         from reliability_suite.report.wording import printable

@@ -2,63 +2,49 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from reliability_suite.checks.contract import Finding, contract_findings, rounding_of
 from reliability_suite.checks.parity import parity_findings
 from reliability_suite.checks.parity_records import ParityRecord, read_parity_records
-from reliability_suite.cli.options import Base, Device, DType, ModelName, SuiteConfig
-from reliability_suite.cli.output import show
+from reliability_suite.cli import show
+from reliability_suite.cli.options import MODEL, SETTINGS, takes
 from reliability_suite.common import demo
+from reliability_suite.common.options import Options
 from reliability_suite.common.validation import explain
-from reliability_suite.config import Options, Settings, load_settings
+from reliability_suite.config import Settings, load_settings
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, ModelOptions, open_model
 from reliability_suite.models.options import MMADA_DEFAULTS
 from reliability_suite.sampling import Decoding
 
-Shape = TypeVar("Shape", bound=BaseModel)
 
-
-def check(
-    model: ModelName = None,
-    base: Base = None,
-    suite_config: SuiteConfig = None,
-    device: Device = None,
-    dtype: DType = None,
-) -> None:
+@takes(*MODEL, *SETTINGS, "steering")
+def check(options: Options) -> None:
     """Check that a model is repeatable, independent of its batch, and affected by the image."""
-    settings = _settings(
-        Options(suite_config=suite_config, model=model, base=base, device=device, dtype=dtype)
-    )
-    findings = list(
-        contract_findings(open_model(settings.model.source, settings.model.options), settings.decoding)
-    )
+    settings = _settings(options)
+    model = open_model(settings.model.source, settings.model.options)
+    findings = list(contract_findings(model, settings.decoding))
     for name, passed, detail in findings:
         show(f"{'PASS' if passed else 'FAIL'}  {name}: {detail}", colour="green" if passed else "red")
-    raise typer.Exit(not all(one.passed for one in findings))
+    raise typer.Exit(not all(finding.passed for finding in findings))
 
 
+@takes(*MODEL, *SETTINGS)
 def parity(
+    options: Options,
     records: Annotated[Path, typer.Argument(help="What your own code did with a few requests.")],
-    model: ModelName = None,
-    base: Base = None,
-    suite_config: SuiteConfig = None,
-    device: Device = None,
-    dtype: DType = None,
     tolerance: Annotated[
         float | None,
         typer.Option(min=0, help="On log-probabilities (default: 0.01, or 0.25 in half precision)."),
     ] = None,
 ) -> None:
     """Compare our decoding with your own code's, and name the first stage that differs."""
-    settings = _settings(
-        Options(suite_config=suite_config, model=model, base=base, device=device, dtype=dtype)
-    )
+    settings = _settings(options)
     cases = [
         (place, record, *_settings_for(record, place, settings))
         for place, record in read_parity_records(records).items()
@@ -66,20 +52,20 @@ def parity(
 
     opened: Model | None = None
     current, differing = None, 0
-    for place, record, options, decoding in cases:
-        if opened is None or options != current:
+    for place, record, loading, decoding in cases:
+        if opened is None or loading != current:
             opened = None  # free its memory first
-            opened, current = open_model(settings.model.source, options), options
+            opened, current = open_model(settings.model.source, loading), loading
         limit = rounding_of(opened) if tolerance is None else tolerance
         differing += not _show(place, record, parity_findings(opened, record, decoding, limit))
         for name in MMADA_DEFAULTS:
-            if (value := getattr(options, name)) != getattr(settings.model, name):
+            if (value := getattr(loading, name)) != getattr(settings.model, name):
                 show(f"       set model.{name} = {value!r} to gate it so", colour="yellow")
-    summary = (
-        f"{differing} of {len(cases)} records differ" if differing else f"All {len(cases)} records match"
-    )
-    typer.secho(summary, fg="red" if differing else "green")
-    raise typer.Exit(bool(differing))
+    if differing:
+        show(f"{differing} of {len(cases)} records differ", colour="red")
+        raise typer.Exit(1)
+    show(f"All {len(cases)} records match", colour="green")
+    raise typer.Exit(0)
 
 
 def _settings(options: Options) -> Settings:
@@ -90,22 +76,18 @@ def _settings(options: Options) -> Settings:
 
 
 def _settings_for(record: ParityRecord, place: str, settings: Settings) -> tuple[ModelOptions, Decoding]:
-    """The load options that a run would use win over the record's, since they are what is being checked."""
-
-    def checked(shape: type[Shape], fields: dict[str, Any]) -> Shape:
-        try:
-            return shape.model_validate(fields)
-        except ValidationError as error:
-            raise DataError(f"{place}: decoding: {explain(error)}") from None
-
+    """How to load and decode for a record. A run's load options win, since they are what is being checked."""
     ImageFile.checked(record.image)
     fields = dict(record.decoding)
     # MMaDA's load options may stand among them.
     loading = {
         name: value for name, usual in MMADA_DEFAULTS.items() if (value := fields.pop(name, usual)) != usual
     }
-    options = checked(ModelOptions, loading | settings.model.options.model_dump(exclude_none=True))
-    decoding = checked(Decoding, fields)
+    try:
+        options = ModelOptions(**loading | settings.model.options.model_dump(exclude_none=True))
+        decoding = Decoding.model_validate(fields)
+    except ValidationError as error:
+        raise DataError(f"{place}: decoding: {explain(error)}") from None
     length = len(record.final_ids or record.first_step_top_ids or [])
     return options, decoding.over(Decoding(length=length or None)).over(settings.decoding)
 

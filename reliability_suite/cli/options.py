@@ -1,26 +1,43 @@
-"""The options that several commands share."""
+"""Giving a command its share of the common options."""
 
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 import typer
 
-from reliability_suite.common.options import RUN_OPTIONS
+from reliability_suite.common.options import OPTIONS, Options, flag
+
+SETTINGS = ("suite_config", "set")
+MODEL = ("model", "base", "device", "dtype")
+
+Command = Callable[..., None]
 
 
-def option(name: str, **checks: Any) -> Any:
-    placeholder, line = RUN_OPTIONS[name]
-    return typer.Option(name, metavar=placeholder, help=line, **checks)
+def takes(*names: str) -> Callable[[Command], Command]:
+    """Add these options to a command, which gets them as its first argument, in one `Options`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_options(*args: Any, **values: Any) -> None:
+            given = {name: value for name in names if (value := values.pop(name, None)) is not None}
+            command(Options(**given), *args, **values)
+
+        _, *own = signature(command).parameters.values()
+        shared = [_parameter(name) for name in OPTIONS if name in names]
+        with_options.__signature__ = signature(command).replace(parameters=own + shared)  # type: ignore[attr-defined]
+        return with_options
+
+    return decorate
 
 
-ModelName = Annotated[str | None, option("--model")]
-Base = Annotated[str | None, option("--base")]
-SteeringFile = Annotated[str | None, option("--steering")]
-SuiteConfig = Annotated[str | None, option("--suite-config")]
-Device = Annotated[str | None, option("--device")]
-DType = Annotated[str | None, option("--dtype")]
-Data = Annotated[str | None, option("--data")]
-Store = Annotated[str | None, option("--store")]
-ProfileName = Annotated[str | None, option("--profile")]
-ItemLimit = Annotated[int | None, option("--limit", min=1)]
-Out = Annotated[Path | None, option("--out")]
+def _parameter(name: str) -> Parameter:
+    declared = OPTIONS[name]
+    kind = list[str] | None if declared.type == Sequence[str] else declared.type
+    least = 1 if kind == int | None else None
+    option = typer.Option(
+        flag(name), metavar=declared.metadata["metavar"], help=declared.metadata["help"], min=least
+    )
+    default = False if kind is bool else None
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])

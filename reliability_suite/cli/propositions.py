@@ -6,17 +6,18 @@ from typing import Annotated
 
 import typer
 
-from reliability_suite.cli.options import Data, SuiteConfig
-from reliability_suite.cli.output import show
-from reliability_suite.config import Options, load_settings
+from reliability_suite.cli import show
+from reliability_suite.cli.options import SETTINGS, takes
+from reliability_suite.common.options import Options
+from reliability_suite.config import load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.propositions import TASKS, Proposition, load_propositions, write_propositions
 
 
+@takes(*SETTINGS, "data")
 def propositions(
+    options: Options,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the set, as JSON Lines.")],
-    data: Data = None,
-    suite_config: SuiteConfig = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Build DynaHall's yes/no propositions from annotations, and save them. It needs no model or images."""
@@ -24,12 +25,12 @@ def propositions(
         raise SettingsError(f"--out names the folder {out}; name a file, such as {out / 'set.jsonl'}")
     if out.exists() and not overwrite:
         raise SettingsError(f"{out} exists; pass --overwrite to replace it")
-    settings, _ = load_settings(Options(suite_config=suite_config, data=data))
+    settings, _ = load_settings(options)
     loaded = load_propositions(settings.dynahall, settings.data, settings.seed)
     images = set(map(loaded.image_path, loaded.propositions))
     write_propositions(loaded.propositions, out, overwrite=overwrite)
 
-    lines = [*_table(loaded.propositions)]
+    lines = _table(loaded.propositions)
     lines.append(f"Saved {len(loaded.propositions)} propositions about {len(images)} images: {out}")
     if missing := sorted(image for image in images if not image.is_file()):
         lines.append(f"A run needs {len(missing)} images that are not on disk, such as {missing[0]}")
@@ -37,7 +38,7 @@ def propositions(
 
 
 def _table(rows: list[Proposition]) -> list[str]:
-    """`mirrored` is the share of rows whose very question the set also has with the other label."""
+    """Count the labels by task. `mirrored` is the share of rows whose question also has the other label."""
     asked = {(row.question, row.label) for row in rows}
     groups: dict[str, list[Proposition]] = {}
     for row in sorted(rows, key=lambda row: (TASKS.index(row.task), row.tier or row.attribute or "")):

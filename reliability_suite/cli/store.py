@@ -8,52 +8,54 @@ from typing import Annotated
 import typer
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from reliability_suite.cli.options import Store, SuiteConfig
-from reliability_suite.cli.output import show
+from reliability_suite.cli import show
+from reliability_suite.cli.options import SETTINGS, takes
+from reliability_suite.common.options import Options
 from reliability_suite.errors import SettingsError
 from reliability_suite.storage.inventory import Entry, chosen, entries_in, remove
 
 app = typer.Typer(help="List the trace store, and prune it.", no_args_is_help=True)
 
-_MOST_DAYS = 36500
+_MAX_DAYS = 36500
 
 
 @app.command("list")
-def list_entries(store: Store = None, suite_config: SuiteConfig = None) -> None:
+@takes(*SETTINGS, "store")
+def list_entries(options: Options) -> None:
     """Show each model's traces and each judge's verdicts, the most recently used first."""
-    folder = _folder(store, suite_config)
+    folder = _folder(options)
     entries = entries_in(folder)
     _show(entries)
     show(f"{_total(entries)} in {folder}")
 
 
 @app.command()
+@takes(*SETTINGS, "store")
 def prune(
+    options: Options,
     ids: Annotated[list[str] | None, typer.Argument(help="Ids from `store list`, or their starts.")] = None,
     unused_days: Annotated[
         int | None,
-        typer.Option(min=0, max=_MOST_DAYS, metavar="N", help="Remove what no run has used for N days."),
+        typer.Option(min=0, max=_MAX_DAYS, metavar="N", help="Remove what no run has used for N days."),
     ] = None,
     keep: Annotated[
         str | None,
         typer.Option(metavar="SIZE", help="Remove the least recently used until the rest fit, as in 20GB."),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    store: Store = None,
-    suite_config: SuiteConfig = None,
 ) -> None:
     """Remove traces and verdicts, except those that a run is using."""
     if not ids and unused_days is None and keep is None:
         raise SettingsError("say what to remove: ids from `store list`, --unused-days or --keep")
     age = None if unused_days is None else timedelta(days=unused_days)
     size = None if keep is None else _bytes(keep)
-    folder = _folder(store, suite_config)
-    going = chosen(entries_in(folder), ids or [], age, size)
-    _show(going)
-    if going and not yes and not _agreed(f"Remove {_total(going)} from {folder}?"):
+    folder = _folder(options)
+    stale = chosen(entries_in(folder), ids or [], age, size)
+    _show(stale)
+    if stale and not yes and not _confirmed(f"Remove {_total(stale)} from {folder}?"):
         raise SettingsError("nothing was removed; answer y, or pass --yes")
     removed = []
-    for entry in going:
+    for entry in stale:
         if remove(entry, folder):
             removed.append(entry)
         else:
@@ -61,13 +63,13 @@ def prune(
     show(f"Removed {_total(removed)} from {folder}")
 
 
-def _folder(store: str | None, suite_config: str | None) -> Path:
-    from reliability_suite.config import Options, load_settings
+def _folder(options: Options) -> Path:
+    from reliability_suite.config import load_settings
 
-    return load_settings(Options(store=store, suite_config=suite_config), or_demo=False)[0].store
+    return load_settings(options, or_demo=False)[0].store
 
 
-def _agreed(question: str) -> bool:
+def _confirmed(question: str) -> bool:
     try:
         return typer.confirm(question)
     except typer.Abort:  # as when there is no terminal to answer from

@@ -1,19 +1,62 @@
-"""What a run's options mean, for pytest's help and for the command's."""
+"""The options that pytest and the commands share. It imports little, so that the help is instant."""
 
-# Each option's placeholder, and its line.
-RUN_OPTIONS = {
-    "--model": ("PATH_OR_HUB_ID", "The checkpoint, or package.module:factory (default: the demo)."),
-    "--base": ("PATH_OR_HUB_ID", "The model that supplies what a fine-tune's folder lacks."),
-    "--steering": ("FILE", "Steer the checkpoint with a file from `reliability-suite steer`."),
-    "--suite-config": ("FILE", "The settings (default: the nearest reliability.toml or pyproject.toml)."),
-    "--data": ("DIR", "The folder of datasets, with coco/, pope/ and so on in it."),
-    "--out": ("DIR", "Where to write the results (default: a new folder under reports/)."),
-    "--baseline": ("RUN", "An earlier run's folder or results file. A regression from it fails its gate."),
-    "--profile": ("NAME", "The size of the samples: smoke, ci or release (default: release)."),
-    "--limit": ("N", "About N items per probe, in place of all."),
-    "--step": ("N", "The training step (default: from trainer_state.json or the folder's name)."),
-    "--store": ("DIR", "Where traces are kept between runs (default: reports/.traces)."),
-    "--device": ("DEVICE", "cpu, cuda or cuda:N (default: the GPU when there is one)."),
-    "--dtype": ("DTYPE", "float32, bfloat16 or float16 (default: bfloat16 on a GPU, else float32)."),
-}
-REQUIRE_COMPLETE = "Make a deselected or skipped gate, or a reduced sample, an error."
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from reliability_suite.errors import SettingsError
+
+
+def _option(metavar: str | None, help: str, setting: str | None = None, default: object = None) -> Any:
+    return field(default=default, metadata={"metavar": metavar, "help": help, "setting": setting})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options as they were typed. A field declares one: its placeholder, its help, and what it sets."""
+
+    model: str | None = _option(
+        "PATH_OR_HUB_ID", "The checkpoint, or package.module:factory (default: the demo).", "model.path"
+    )
+    base: str | None = _option("PATH_OR_HUB_ID", "Supplies what a fine-tune's folder lacks.", "model.base")
+    steering: str | None = _option("FILE", "Steer with a file from the `steer` command.", "model.steering")
+    data: str | None = _option("DIR", "The folder of datasets, with coco/, pope/ and so on.", "data.root")
+    suite_config: str | None = _option("FILE", "Settings (default: reliability.toml or pyproject.toml).")
+    set: Sequence[str] = _option("KEY=VALUE", "Any setting, as in chair.images=100; repeatable.", default=())
+    out: str | None = _option("DIR", "Where to write the results (default: a new folder under reports/).")
+    baseline: str | None = _option("RUN", "An earlier run's folder or results file. A regression fails.")
+    profile: str | None = _option("NAME", "Sample sizes: smoke, ci or release (default: release).", "profile")
+    limit: int | None = _option("N", "About N items per probe, in place of all.")
+    require_complete: bool = _option(
+        None, "Make a deselected or skipped gate, or a reduced sample, an error.", default=False
+    )
+    step: str | None = _option(
+        "N", "The training step (default: from trainer_state.json or the folder's name).", "model.step"
+    )
+    store: str | None = _option("DIR", "Where traces are kept (default: reports/.traces).", "store")
+    device: str | None = _option("DEVICE", "cpu, cuda or cuda:N (default: a GPU if any).", "model.device")
+    dtype: str | None = _option(
+        "DTYPE", "float32, bfloat16 or float16 (default: bfloat16 on a GPU, else float32).", "model.dtype"
+    )
+
+    def given(self) -> dict[str, Any]:
+        """The options that were given, by field name."""
+        return {name: value for name, value in vars(self).items() if value != OPTIONS[name].default}
+
+    def path(self, name: str) -> Path | None:
+        text = getattr(self, name)
+        return None if text is None else Path(not_blank(text, flag(name))).expanduser()
+
+
+OPTIONS = {option.name: option for option in fields(Options)}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def not_blank(text: str, source: str) -> str:
+    if not text.strip():
+        raise SettingsError(f"{source} is empty; is a shell variable unset?")
+    return text

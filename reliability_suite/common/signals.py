@@ -13,14 +13,14 @@ from types import FrameType
 from reliability_suite.errors import ReliabilityError
 
 _NAMES = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM"}
-_UNCLAIMED = (signal.SIG_DFL, signal.default_int_handler)
+_DEFAULTS = (signal.SIG_DFL, signal.default_int_handler)
 _SECONDS_OF_GRACE = 3  # a scheduler and a launcher may each pass on the same signal
 
 _received: dict[str, float] = {}  # the first signal, and when it came
 
 
 class Interrupted(KeyboardInterrupt):
-    """`except Exception` lets it through, and pytest ends its session for it."""
+    """A signal, as an exception that `except Exception` lets through and that ends pytest's session."""
 
     __module__ = "builtins"  # so that pytest's banner shows the bare name
 
@@ -31,43 +31,43 @@ def interruption() -> str | None:
 
 
 def check_uninterrupted() -> None:
-    """Python drops an exception that is raised in a finalizer, and some libraries swallow it."""
+    """Raise if a signal has come. A finalizer or a library may have swallowed its first exception."""
     for name in _received:
         raise Interrupted(name)
 
 
 @contextmanager
 def interruptible(applies: Callable[[], bool] = lambda: True) -> Iterator[None]:
-    """A signal that the host ignores or handles stays the host's. So does one that comes unless `applies`."""
+    """Turn signals into `Interrupted` while `applies`, except those that the host ignores or handles."""
     main_thread, process = threading.current_thread() is threading.main_thread(), os.getpid()
-    taken = {one: before for one in _NAMES if main_thread and (before := signal.getsignal(one)) in _UNCLAIMED}
+    taken = {sig: before for sig in _NAMES if main_thread and (before := signal.getsignal(sig)) in _DEFAULTS}
 
     def handle(number: int, frame: FrameType | None) -> None:
-        which = signal.Signals(number)
+        sig = signal.Signals(number)
         if os.getpid() != process or not applies():  # a forked child inherits the handler
-            _pass_on(which, taken[which])
+            _reraise(sig, taken[sig])
         elif not _received:
-            _received[_NAMES[which]] = time.monotonic()
+            _received[_NAMES[sig]] = time.monotonic()
             check_uninterrupted()
         elif time.monotonic() - min(_received.values()) > _SECONDS_OF_GRACE:
-            _pass_on(which, signal.SIG_DFL)
+            _reraise(sig, signal.SIG_DFL)
 
-    for one in taken:
-        signal.signal(one, handle)
+    for sig in taken:
+        signal.signal(sig, handle)
     try:
         with _quiet_in_finalizers():
             yield
     finally:
-        for one, before in taken.items():
-            if signal.getsignal(one) is handle:
-                signal.signal(one, before)
+        for sig, before in taken.items():
+            if signal.getsignal(sig) is handle:
+                signal.signal(sig, before)
         if taken:
             _received.clear()
 
 
 @contextmanager
 def _quiet_in_finalizers() -> Iterator[None]:
-    """Python prints the traceback of what it drops. `check_uninterrupted` raises the signal's again."""
+    """Hide the traceback of an `Interrupted` that a finalizer drops; `check_uninterrupted` repeats it."""
     before = sys.unraisablehook
 
     def show(dropped: "sys.UnraisableHookArgs") -> None:
@@ -82,13 +82,13 @@ def _quiet_in_finalizers() -> Iterator[None]:
             sys.unraisablehook = before
 
 
-def _pass_on(which: signal.Signals, handler: Callable[[int, FrameType | None], object] | int | None) -> None:
-    signal.signal(which, handler)
-    signal.raise_signal(which)
+def _reraise(sig: signal.Signals, handler: Callable[[int, FrameType | None], object] | int | None) -> None:
+    signal.signal(sig, handler)
+    signal.raise_signal(sig)
 
 
 def cause_of(error: BaseException) -> str:
-    """For results and the terminal. A library may have turned the signal's exception into another."""
+    """Describe an error in a line. A library may have turned the signal's exception into another."""
     if stopped := interruption():
         return stopped
     if isinstance(error, KeyboardInterrupt):
@@ -99,6 +99,6 @@ def cause_of(error: BaseException) -> str:
 
 
 def show_if_unexpected(error: BaseException) -> None:
-    """Only a fault in somebody's code deserves a traceback."""
+    """Print a traceback, but only for a bug in somebody's code."""
     if not (_received or isinstance(error, KeyboardInterrupt | ReliabilityError | OSError)):
         traceback.print_exception(error)

@@ -1,9 +1,10 @@
 """The settings of a run, and where they come from."""
 
+from reliability_suite.common.options import Options
 from reliability_suite.config.loading import (
-    Options,
     find_config,
     load_settings,
+    require_model,
     stored_settings,
     with_gates_of,
 )
@@ -15,6 +16,7 @@ __all__ = [
     "Settings",
     "find_config",
     "load_settings",
+    "require_model",
     "stored_settings",
     "with_gates_of",
 ]

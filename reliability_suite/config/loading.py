@@ -2,8 +2,8 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from pydantic import ValidationError
 
 from reliability_suite.common import demo
 from reliability_suite.common.demo import SUITES
+from reliability_suite.common.options import Options
 from reliability_suite.common.validation import explain
+from reliability_suite.config.overrides import given_overrides, nested, overridden_gates
 from reliability_suite.config.settings import Settings
 from reliability_suite.data.records import read_text
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE
@@ -19,57 +21,63 @@ from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates.limits import Entry
 
 
-@dataclass(frozen=True)
-class Options:
-    """What the command line can override, as it was typed."""
-
-    suite_config: str | None = None
-    model: str | None = None
-    base: str | None = None
-    steering: str | None = None
-    data: str | None = None
-    device: str | None = None
-    dtype: str | None = None
-    store: str | None = None
-    profile: str | None = None
-    step: str | None = None
-
-    def as_layer(self) -> dict[str, Any]:
-        for field in fields(self):
-            if (value := getattr(self, field.name)) is not None and not value.strip():
-                raise SettingsError(f"--{field.name.replace('_', '-')} is empty; is a shell variable unset?")
-        model = {"path": self.model, "base": self.base, "device": self.device, "dtype": self.dtype}
-        model |= {"steering": self.steering, "step": self.step}
-        data = {"root": self.data} if self.data else {}
-        own = {"store": self.store, "profile": self.profile}
-        layer = {"model": {key: value for key, value in model.items() if value}, "data": data}
-        return _checked(layer | {key: value for key, value in own.items() if value}, "options", folder=None)
-
-
 def load_settings(
-    options: Options, search_from: Iterable[Path] = (), *, or_demo: bool = True
+    options: Options,
+    search_from: Iterable[Path] = (),
+    *,
+    or_demo: bool = True,
+    overrides: Mapping[str, object] | None = None,
 ) -> tuple[Settings, Path | None]:
-    """The settings, and the file they came from. With neither a model nor data they are the demo's."""
-    overrides = options.as_layer()
+    """Read the settings, and name their file. With neither a model nor data they are the demo's.
+
+    `overrides` is `--set` for Python: it maps dotted keys to values.
+    """
+    given = given_overrides(options, overrides or {})
+    gates = [override for override in given if override.key[0] == "gates"]
+    changes: dict[str, Any] = reduce(
+        _merged, (nested(key, value) for key, value, _ in given if key[0] != "gates"), {}
+    )
     # Whatever lies above an installed package has nothing to do with this run.
     starts = [Path.cwd(), *(folder for folder in search_from if folder != SUITES)]
-    path = Path(options.suite_config) if options.suite_config else find_config(starts)
-    layer = _merged(_read_layer(path) if path else {}, overrides)
-
-    if or_demo and not (layer["model"].keys() & {"path", "base"} or layer["data"] or layer.get("own")):
-        demos = _read_layer(demo.CONFIG)
-        for key, gate in (("judge", "language.error_rate"), ("fluency", GARBLED_RATE)):
-            if key in layer.get("language", {}):  # to be tried on the demo, which otherwise does without
-                del demos["gates"][gate]
-        layer = _merged(demos, layer)
+    path = options.path("suite_config") or find_config(starts)
+    layer = _read_layer(path) if path else {}
     try:
+        if "data" in changes:  # expanded first, so that its root replaces the folders that the file names
+            changes |= Settings.model_validate({"data": changes["data"]}).model_dump(exclude_unset=True)
+        demos = _demo_layer(_merged(layer, changes)) if or_demo else {}
+        layer = _merged(_merged(demos, layer), changes)
         settings = Settings.model_validate(layer)
+        if gates:
+            settings = Settings.model_validate(layer | {"gates": overridden_gates(settings, gates)})
         _check_gates(settings)
-    except (ValidationError, SettingsError) as error:
-        raise SettingsError(
-            f"{path}: {explain(error) if isinstance(error, ValidationError) else error}"
-        ) from None
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        blamed = (source for key, _, source in given if key[: len(place)] == place[: len(key)])
+        raise SettingsError(f"{next(blamed, given[0].source if given else path)}: {explain(error)}") from None
+    except SettingsError as error:
+        # Any --set may be why a gate of the file's matches nothing.
+        sources = ["--set" if options.set else "overrides" if overrides else None, path]
+        raise SettingsError(f"{' over '.join(str(name) for name in sources if name)}: {error}") from None
     return settings, path
+
+
+def require_model(settings: Settings) -> str:
+    """Name the model, or fail before any data is read."""
+    return settings.model.source
+
+
+def _demo_layer(layer: dict[str, Any]) -> dict[str, Any]:
+    """The demo's settings, or none if the layer names a model or data."""
+    model, language = (
+        table if isinstance(table := layer.get(key), dict) else {} for key in ("model", "language")
+    )
+    if model.keys() & {"path", "base"} or layer.get("data") or layer.get("own"):
+        return {}
+    demos = _read_layer(demo.CONFIG)
+    for key, gate in (("judge", "language.error_rate"), ("fluency", GARBLED_RATE)):
+        if key in language:  # to be tried on the demo, which otherwise does without
+            del demos["gates"][gate]
+    return demos
 
 
 def _check_gates(settings: Settings) -> None:
@@ -118,19 +126,13 @@ def _table(path: Path) -> Any:
 
 
 def _read_layer(path: Path) -> dict[str, Any]:
-    table = _table(path)
-    if table is None:
+    """The keys that a file sets, validated and with absolute paths."""
+    if (table := _table(path)) is None:
         raise SettingsError(f"{path} has no [tool.reliability] table")
-    return _checked(table, str(path), path.parent)
-
-
-def _checked(table: Any, source: str, folder: Path | None) -> dict[str, Any]:
-    """The keys that a source sets, checked and with absolute paths."""
     try:
-        settings = Settings.model_validate(table, context=folder)
+        return Settings.model_validate(table, context=path.parent).model_dump(exclude_unset=True)
     except ValidationError as error:
-        raise SettingsError(f"{source}: {explain(error)}") from None
-    return settings.model_dump(exclude_unset=True)
+        raise SettingsError(f"{path}: {explain(error)}") from None
 
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,18 @@
 """From `gates` marks to one test per gate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import pytest
 
+from reliability_suite.common.demo import SUITES
 from reliability_suite.config import Settings
+from reliability_suite.probes.base import family
 
+_ADDED_TEST = "test_a_gate_that_the_suites_lack"
 _NO_GATE = "no limit is set"
 _OPT_IN = ("attention.", "length_bias.", "mme.", "own.")  # the settings decide whether these exist
 
@@ -15,7 +20,7 @@ _OPT_IN = ("attention.", "length_bias.", "mme.", "own.")  # the settings decide 
 def parametrize(
     metafunc: pytest.Metafunc, patterns: Iterable[str], settings: Settings, *, others: bool = False
 ) -> None:
-    """`others` keeps to the metrics that have no default limit."""
+    """Make a test for each matching gate. `others` keeps to the metrics that have no default limit."""
     specs = {name: spec for probe in settings.dimensions.values() for name, spec in probe.metrics.items()}
     known = [name for name, spec in specs.items() if not (others and spec.default)]
     cases = {}
@@ -35,28 +40,70 @@ def gate_name(item: pytest.Item) -> str | None:
     return callspec.params.get("gate") if callspec and item.get_closest_marker("gates") else None
 
 
-def may_be_skipped(item: pytest.Item) -> bool:
-    return any(map(item.get_closest_marker, ("skip", "skipif")))
+def _stand_in(parent: Any, fixture: str) -> pytest.Function:
+    """An empty test that uses a fixture. pytest resolves the name as for any test under that parent."""
 
+    @pytest.mark.usefixtures(fixture)
+    def test() -> None: ...
 
-def model_overrides(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
-    """The user's own `model` fixtures that a test can see. pytest has no public way to ask before it runs."""
-    visible = item.session._fixturemanager.getfixturedefs("model", item) or ()
-    return [one for one in visible if is_users_own(one)]
-
-
-def is_users_own(fixture: pytest.FixtureDef[Any]) -> bool:
-    return not fixture.func.__module__.startswith(str(__package__))
+    return pytest.Function.from_parent(parent, name=fixture, callobj=test)
 
 
 def needs_named_model(item: pytest.Item) -> bool:
-    fixtures = getattr(item, "fixturenames", ())
-    passed_on = "metrics" in fixtures and "suite_run" in fixtures
-    return "_named_model" in fixtures or (
-        passed_on and all("model" in one.argnames for one in model_overrides(item))
-    )
+    """Whether a test will load --model, which it will not if the user's `model` fixture replaces ours."""
+    fixtures = set(getattr(item, "fixturenames", ()))
+    if {"metrics", "suite_run"} <= fixtures:  # `metrics` asks for `model` only as it runs
+        fixtures.update(_stand_in(item.parent, "model").fixturenames)
+    return "_named_model" in fixtures
+
+
+def set_up_metrics(gate: pytest.Item) -> None:
+    """Set up `metrics` before a gate's test, with its marks and fixtures. The test meets any error again."""
+    item = _stand_in(gate.parent, "metrics")
+    item.own_markers += gate.own_markers
+    keeps_session = _stand_in(gate.session, "metrics")
+    set_up = partial(item.ihook.pytest_runtest_setup, item=item)
+    tear_down = partial(item.ihook.pytest_runtest_teardown, item=item, nextitem=keeps_session)
+    pytest.CallInfo.from_call(set_up, "setup", reraise=KeyboardInterrupt)
+    pytest.CallInfo.from_call(tear_down, "teardown", reraise=KeyboardInterrupt)
 
 
 def has_nothing_to_check(item: pytest.Item) -> bool:
-    """True of a test for metrics that have no default limit, when the config gives them none either."""
+    """Whether a test is for metrics that have no limit, by default or in the config."""
     return gate_name(item) == _NO_GATE
+
+
+def tests_for_unnamed_gates(items: Sequence[pytest.Item], gates: Sequence[str]) -> Iterator[pytest.Item]:
+    """Add the gates that a copy of the suites lacks, as one that `init` made before an upgrade does.
+
+    A gate belongs in its dimension's file. It is added if that file is run, or would be if it existed.
+    """
+    shipped = {path.name for path in SUITES.glob("test_*.py")}
+    modules = {
+        item.path: module
+        for item in items
+        if gate_name(item) and item.path.name in shipped and (module := item.getparent(pytest.Module))
+    }
+    if not modules or any("::" in argument for argument in items[0].config.args):
+        return
+    first = next(iter(modules.values()))
+    config, named = first.config, set(map(gate_name, items))
+    whole_folder = any(
+        first.path.parent.resolve().is_relative_to((config.invocation_params.dir / argument).resolve())
+        for argument in config.args
+    )
+    for name in gates:
+        home = first.path.with_name(f"test_{family(name)}.py")
+        if name not in named and (home in modules or (whole_folder and not home.exists())):
+            yield from _collect_gate(modules.get(home, first), name)
+
+
+def _collect_gate(module: pytest.Module, name: str) -> list[pytest.Item]:
+    """Collect a gate's test in the user's module, so that their fixtures apply."""
+
+    @pytest.mark.gates(name)
+    def test(gate: Any) -> None:
+        gate.check()
+
+    with patch.object(module.obj, _ADDED_TEST, test, create=True):
+        return module.ihook.pytest_pycollect_makeitem(collector=module, name=_ADDED_TEST, obj=test)

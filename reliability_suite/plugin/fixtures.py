@@ -43,8 +43,9 @@ def _named_model(suite_run: Run, pytestconfig: pytest.Config) -> Model:
 
 
 @pytest.fixture(scope="session")
-def model(_named_model: Model) -> Model:
+def model(_named_model: Model, pytestconfig: pytest.Config) -> Model:
     """The model under test. Override it, with session scope, to gate an adapter or a module of your own."""
+    pytestconfig.stash[SESSION].model_overrides -= 1  # it was counted, and is no override
     return _named_model
 
 
@@ -56,7 +57,7 @@ def metrics(suite_run: Run, request: pytest.FixtureRequest) -> dict[str, Metric]
     # Asked for late: bad data then costs no load, and a worker without a GPU builds no model.
     def under_test() -> Model:
         supplied = request.getfixturevalue("model")
-        return suite_run.adopt(supplied) if session.model_overridden else supplied
+        return suite_run.adopt(supplied) if session.model_overrides else supplied
 
     session.measure(under_test)
     return suite_run.evidence.metrics

@@ -1,8 +1,8 @@
 """The hooks of one pytest run, from reading the settings to the exit code."""
 
 import sys
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,15 @@ import pytest
 
 from reliability_suite.common import demo
 from reliability_suite.common.signals import cause_of, interruptible, interruption, show_if_unexpected
-from reliability_suite.config import load_settings
-from reliability_suite.errors import ReliabilityError, SettingsError, StorageError
+from reliability_suite.config import Options, load_settings, require_model
+from reliability_suite.errors import ReliabilityError, StorageError
 from reliability_suite.models import Model, open_model
-from reliability_suite.plugin import collection, options
+from reliability_suite.plugin import collection
+from reliability_suite.plugin.capture import Terminal
 from reliability_suite.plugin.controller import Controller
-from reliability_suite.plugin.mishaps import Mishaps
-from reliability_suite.plugin.new_gates import tests_for_unnamed_gates
-from reliability_suite.plugin.worker import KEY, Worker
+from reliability_suite.plugin.error_tracker import ErrorTracker
+from reliability_suite.plugin.shared_state import KEY
+from reliability_suite.plugin.worker import Worker
 from reliability_suite.report import closing_lines, write_error, write_report
 from reliability_suite.report.files import reserved
 from reliability_suite.report.wording import printable
@@ -27,27 +28,26 @@ from reliability_suite.runs.run import Run
 from reliability_suite.verdict import UNFINISHED, conclude
 
 # With these, pytest runs no test, and there is no verdict to give.
-_DRY_RUNS = ("collectonly", "setupplan", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+_DRY_RUNS = ("--co", "--setup-plan", "--setup-only", "--fixtures", "--fixtures-per-test", "--cache-show")
 _RAN_TO_ITS_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class GateSession:
+    """Every process reads the settings. Whoever runs the tests measures, and the main process reports."""
+
     run: Run
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
-        self._worker_output: dict[str, Any] | None = getattr(config, "workeroutput", None)
+    def __init__(self, config: pytest.Config, options: Options) -> None:
+        self._config, self._options = config, options
         self._dry = any(config.getoption(name, False) for name in _DRY_RUNS)
-        self._reports = self._worker_output is None and not self._dry
+        self._reports = not (self._dry or hasattr(config, "workerinput"))
         # A run that collects no gate and names no option is somebody's unit tests.
-        self._gating = options.any_given(config)
-        self.model_overridden = False
+        self._gating = bool(options.given())
+        self.errors, self.controller = ErrorTracker(), Controller(config)
+        self.model_overrides = 0  # the `model` fixtures of the user's that have been set up
         self._out: Path | None = None
-        self._config_file: Path | None = None
-        self.controller = Controller(config)
         self._worker: Worker | None = None
-        self._mishaps = Mishaps()
-        config.pluginmanager.register(self._mishaps)
+        self._terminal = Terminal(config)
         self._held = ExitStack()
         config.add_cleanup(self._held.close)
         self._hosts_error = sys.exception()  # pytest.main may be called from an `except` block
@@ -55,54 +55,50 @@ class GateSession:
         self._closing: tuple[Results, Path | None] | None = None
 
     def pytest_sessionstart(self) -> None:
-        config = self._config
+        config, options = self._config, self._options
         if self._gating or (config.getoption("dist", "no") != "no" and self._reports):
             # xdist's controller collects nothing, and runs no test that could notice the handlers.
             self._held.enter_context(
                 interruptible(lambda: self._gating or self.controller.workers_are_gating())
             )
-        try:
+        with self._usage_errors():
             self._claim_out_folder()
-            settings, self._config_file = load_settings(options.overrides(config), [config.rootpath])
+            settings, self._config_file = load_settings(options, [config.rootpath])
             self.run = Run(
                 settings,
-                limit=config.getoption("--limit"),
-                require_complete=config.getoption("--require-complete"),
-                baseline=options.path(config, "--baseline"),
+                limit=options.limit,
+                require_complete=options.require_complete,
+                baseline=options.path("baseline"),
                 stop_early=config.getoption("maxfail") == 1,
             )
-        except ReliabilityError as error:
-            raise self._usage_error(error) from None
         if given := getattr(config, "workerinput", None):
             self._worker = Worker(self.run, given)
 
     def named_model(self) -> Model:
-        settings = self.run.settings.model
-        with self._showing_progress():
-            return (
-                self._worker.named_model() if self._worker else open_model(settings.source, settings.options)
-            )
+        named = self.run.settings.model
+        with self._terminal.uncaptured():
+            return self._worker.named_model() if self._worker else open_model(named.source, named.options)
 
     def measure(self, model: Callable[[], Model]) -> None:
-        with self._showing_progress():
+        with self._terminal.uncaptured():
             if self._worker:
                 self._worker.measure(model)
             else:
                 self.run.measure(self.run.plan(), model())
 
-    def _showing_progress(self) -> AbstractContextManager[object]:
-        capture = self._config.pluginmanager.getplugin("capturemanager")
-        return capture.global_and_fixture_disabled() if capture else nullcontext()
-
-    def _usage_error(self, error: ReliabilityError) -> pytest.UsageError:
-        self._record_error(str(error))
-        self._reports = False
-        return pytest.UsageError(printable(str(error)))
+    @contextmanager
+    def _usage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ReliabilityError as error:
+            self._record_error(str(error))
+            self._reports = False
+            raise pytest.UsageError(printable(str(error))) from None
 
     def _claim_out_folder(self) -> None:
         """Move an earlier run's results aside at once, so that a killed run cannot leave a pass behind."""
-        if self._reports and (out := options.path(self._config, "--out")):
-            if baseline := self._config.getoption("--baseline"):
+        if self._reports and (out := self._options.path("out")):
+            if baseline := self._options.baseline:
                 check_spared(Path(baseline).expanduser(), out)
             self._held.enter_context(reserved(out))
             self._out = write_error(UNFINISHED, out).parent
@@ -110,14 +106,11 @@ class GateSession:
     def pytest_report_collectionfinish(self) -> list[str]:
         if not self._gating:
             return []
-        evidence = self.run.evidence
-        named = [f"model: {evidence.subject}"] if self.run.settings.model.path else []
-        lines = [
-            *([demo.NOTICE] if evidence.demo else named),
-            *([f"baseline: {baseline}"] if (baseline := self._config.getoption("--baseline")) else []),
-            *([f"settings: {self._config_file}"] if self._config_file else []),
-        ]
-        return list(map(printable, lines))
+        sources = {"baseline": self._options.baseline, "settings": self._config_file}
+        if not self.run.evidence.demo:
+            sources = {"model": self.run.settings.model.path} | sources
+        lines = [printable(f"{name}: {source}") for name, source in sources.items() if source]
+        return [demo.NOTICE, *lines] if self.run.evidence.demo else lines
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if mark := metafunc.definition.get_closest_marker("gates"):
@@ -131,7 +124,7 @@ class GateSession:
 
     @pytest.hookimpl(tryfirst=True)  # before -k chooses
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items += list(tests_for_unnamed_gates(items, self.run.settings.active_gates))
+        items += list(collection.tests_for_unnamed_gates(items, self.run.settings.active_gates))
 
     @pytest.hookimpl(tryfirst=True)  # before xdist deals the tests
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -140,41 +133,31 @@ class GateSession:
         self.run.evidence.selected = [name for name in names if name and checklist[name].limit]
         if self._gating:
             self._held.enter_context(interruptible())
-            if self._worker:
-                self._worker.start_gating()
-        # Only now is it known whether a fixture of the user's supplies the model instead.
-        if self._worker:
-            self._help_at_once(session)
-        elif any(map(collection.needs_named_model, session.items)):
-            try:
-                self.run.settings.model.source  # noqa: B018
-            except SettingsError as error:
-                raise self._usage_error(error) from None
-
-    def _help_at_once(self, session: pytest.Session) -> None:
-        """So that a worker helps even if it is dealt no gate, and its death fails no test."""
-        gates = [item for item in session.items if collection.gate_name(item) in self.run.evidence.selected]
-        gates = list(filterfalse(collection.may_be_skipped, gates))
-        if gates and not (self._dry or session.testsfailed or any(map(collection.model_overrides, gates))):
-            with suppress(Exception):  # the worker raises it again, in each gate's test
-                self.measure(self.named_model)
+        if self._gating and self._worker:
+            self._worker.start_gating()
+            # Measure before the tests are dealt, so that every worker helps and one that dies fails no test.
+            for item in [] if self._dry or session.testsfailed else session.items:
+                if collection.gate_name(item) in self.run.evidence.selected and not self._worker.finished:
+                    collection.set_up_metrics(item)
+        elif not self._worker and any(map(collection.needs_named_model, session.items)):
+            with self._usage_errors():
+                require_model(self.run.settings)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        if fixturedef.argname == "model" and collection.is_users_own(fixturedef):
-            self.model_overridden = True
+    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> None:
+        self.model_overrides += request.fixturename == "model"
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._gate_tests_failed += report.failed and dict(report.user_properties).get("status") == "fail"
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        self._gating |= self._mishaps.in_the_suite or self.controller.workers_are_gating()
-        if self._gating and self._worker_output is not None:
-            self._hand_in(self._worker_output)
+        self._gating |= self.errors.in_the_suite or self.controller.workers_are_gating()
+        if self._gating and self._worker:
+            self._config.workeroutput[KEY] = self._worker.output()  # type: ignore[attr-defined]
         if not (self._gating and self._reports):
             return
         evidence = self.controller.evidence(self.run.evidence) or self.run.evidence
-        evidence.error = interruption() or self._mishaps.first or evidence.error
+        evidence.error = interruption() or self.errors.first or evidence.error
         # With -x, xdist ends a run as if it were interrupted.
         by_a_failure = exitstatus == pytest.ExitCode.INTERRUPTED and evidence.metrics and session.testsfailed
         if not (evidence.error or exitstatus in _RAN_TO_ITS_END or by_a_failure):
@@ -184,13 +167,6 @@ class GateSession:
         self._closing = self._report(evidence)
         if exitstatus not in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
             session.exitstatus = self._closing[0].exit_code
-
-    def _hand_in(self, output: dict[str, Any]) -> None:
-        if self._worker and (cause := interruption()):
-            self._worker.stop_the_others(cause)
-        # The measurements themselves are on the workers' board.
-        measured = {"sections", "metrics", "baseline", "stopped", "at_chance"}
-        output[KEY] = self.run.evidence.model_dump_json(exclude=measured)
 
     def _report(self, evidence: Evidence) -> tuple[Results, Path | None]:
         try:
@@ -206,11 +182,7 @@ class GateSession:
         return None
 
     def _conclude(self, evidence: Evidence) -> Results:
-        return conclude(
-            evidence,
-            self.run.settings.checklist,
-            require_complete=self.run.require_complete,
-        )
+        return conclude(evidence, self.run.settings.checklist, require_complete=self.run.require_complete)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
@@ -222,7 +194,7 @@ class GateSession:
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
-        """An exception that escapes pytest, as when its log is on a full disk, would exit with 1."""
+        """Exit with 2, not 1, for an exception that escapes pytest, as when its log is on a full disk."""
         error = sys.exception()
         if error is None or error is self._hosts_error or isinstance(error, pytest.UsageError):
             return

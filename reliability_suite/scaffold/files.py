@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reliability_suite.common.demo import SUITES
+from reliability_suite.common.options import not_blank
 from reliability_suite.config import find_config
 from reliability_suite.data.records import read_text
 from reliability_suite.errors import SettingsError, StorageError
@@ -28,23 +29,23 @@ _TEMPLATES = Environment(
 
 
 def add_to(repository: Path, *, suites: str, data: str | None, github: bool) -> dict[Path, bool]:
-    """Each file, with whether it was added or was there already."""
+    """Write the files that a repository lacks. Gives each path, and whether it was added."""
     if not repository.is_dir():
         raise SettingsError(f"{repository} is not a folder")
     files = _suite_files(repository, suites) | _config_file(repository, data)
     if not (repository / "reports").exists():
         files[repository / "reports" / ".gitignore"] = "*\n"
     if github:
-        workflow = _filled("workflow.yml", suites=suites, source=_git_source())
+        workflow = _render("workflow.yml", suites=suites, source=_git_source())
         files[repository / ".github" / "workflows" / "reliability.yml"] = workflow
     return {path: _write_if_absent(path, text) for path, text in files.items()}
 
 
 def next_steps(*, suites: str, github: bool) -> str:
-    return _filled("next_steps.txt", suites=suites, github=github)
+    return _render("next_steps.txt", suites=suites, github=github)
 
 
-def _filled(template: str, **values: object) -> str:
+def _render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
@@ -60,23 +61,21 @@ def _suite_files(repository: Path, name: str) -> dict[Path, str]:
         )
     shipped = [SUITES / "pytest.ini", *sorted(SUITES.glob("test_*.py"))]
     return {folder / path.name: read_text(path) for path in shipped} | {
-        folder / "conftest.py": _filled("conftest.py.txt"),
+        folder / "conftest.py": _render("conftest.py.txt"),
         folder / "__init__.py": "# As a package, this folder's conftest.py cannot take the place of yours.\n",
     }
 
 
 def _config_file(repository: Path, data: str | None) -> dict[Path, str]:
-    """Settings that apply already are kept, since a new file would hide them."""
+    """The settings file to add. One that applies already is kept, since a new file would hide it."""
     if existing := find_config([repository.absolute()]):
         if data is not None:
             raise SettingsError(f"{existing} exists, so --data cannot be written; set data.root there")
         return {Path(os.path.relpath(existing)): ""}
-    if data is not None and not data.strip():
-        raise SettingsError("--data is empty; is a shell variable unset?")
-    root = data or _DATA
+    root = _DATA if data is None else not_blank(data, "--data")
     if not (Path(root).expanduser().is_absolute() or repository.samefile(".")):
         root = Path(os.path.relpath(Path(root).resolve(), repository.resolve())).as_posix()
-    return {repository / "reliability.toml": _filled("reliability.toml", data=toml_value(root))}
+    return {repository / "reliability.toml": _render("reliability.toml", data=toml_value(root))}
 
 
 def _git_source() -> str:

@@ -59,6 +59,14 @@ def test_naming_the_suites_without_their_ini_is_never_green(repository, python, 
     assert "--model=PATH" in run.output
 
 
+@pytest.mark.slow
+def test_a_setting_after_a_space_is_not_taken_for_a_path(repository, python):
+    for words in (["suites/", "--set", "sed=tests"], ["--set", "sed=tests", "suites/"]):
+        run = python("pytest", *words)
+        assert (run.code, "--set: unknown key 'sed'" in run.output) == (4, True), run.output
+    assert python("pytest", "--set", "seed=3").code == 4
+
+
 def test_nor_is_listing_them_in_testpaths(repository, python):
     Path("pytest.ini").write_text("[pytest]\ntestpaths = tests suites\n")
     assert python("pytest", "--model=theirs").code == 4

@@ -40,8 +40,8 @@ def answers(shape=lambda q, reply: {"question_id": q["question_id"], "prompt": q
 def values(outcome, probe):
     metrics = outcome.results["metrics"]
     return {
-        name.removeprefix(f"{probe}."): one["value"]
-        for name, one in metrics.items()
+        name.removeprefix(f"{probe}."): metric["value"]
+        for name, metric in metrics.items()
         if name.startswith(probe)
     }
 

@@ -114,7 +114,7 @@ def test_every_metric_has_one_test_in_the_suites(run_suites):
     outcome = run_suites("--collect-only", "-q", model=None)
     dimensions = load_settings(Options())[0].dimensions.values()
     collected = re.findall(r"::test_\w+\[(.+)\]", outcome.output)
-    assert sorted(collected) == sorted(name for one in dimensions for name in one.metrics)
+    assert sorted(collected) == sorted(name for dimension in dimensions for name in dimension.metrics)
 
 
 def test_a_dimension_that_is_off_needs_no_data_and_is_listed(project, run_suites):

@@ -1,5 +1,6 @@
-"""What the workers of one pytest-xdist run tell each other, through a folder that lasts as long as it."""
+"""The state that the processes of one pytest-xdist run share, in a temporary folder."""
 
+import os
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -10,18 +11,19 @@ from reliability_suite.results import Counts, Evidence
 from reliability_suite.runs.process_group import ProcessGroup
 from reliability_suite.storage.log import try_lock
 
-LEASH = "leash"  # a lock that the controller holds for as long as it wants its workers
-GATING = "gating"  # an empty note, since only workers collect the tests
+KEY = "reliability_suite"  # in xdist's `workerinput` and `workeroutput`
+LIVENESS = "liveness"  # a lock that the controller holds for as long as it wants its workers
+GATING = "gating"  # an empty entry, since only workers collect the tests
 
 
-class Board:
-    """Notes are written whole or not at all."""
+class SharedState:
+    """Named entries, each a file that is written atomically, and locks."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def post(self, name: str, text: str, author: str) -> None:
-        draft = self.folder / f"{author}.draft"
+    def write(self, name: str, text: str = "") -> None:
+        draft = self.folder / f"{os.getpid()}.draft"
         try:
             draft.write_text(text, encoding="utf-8", errors="backslashreplace")
             draft.replace(self.folder / name)
@@ -30,11 +32,11 @@ class Board:
                 f"the temporary folder {self.folder.parent} cannot be used: {error.strerror}; set TMPDIR"
             ) from None
 
-    def agree(self, name: str, text: str, author: str) -> bool:
-        """Whether the first to post this note posted the same."""
+    def agree(self, name: str, text: str) -> bool:
+        """Write an entry unless it exists, and say whether it holds this text."""
         with self.lock(name):
             if not self.has(name):
-                self.post(name, text, author)
+                self.write(name, text)
             return (self.folder / name).read_text(encoding="utf-8") == text
 
     def has(self, name: str) -> bool:
@@ -52,31 +54,33 @@ class Board:
         return Evidence.model_validate_json(path.read_bytes()) if path.exists() else None
 
     def add_up(self, counts: Counts) -> None:
-        """A killed worker's time and image encodings count too."""
+        """Total the workers' time and image encodings, a killed worker's too."""
         shares = [Counts.model_validate_json(path.read_bytes()) for path in self.folder.glob("*.counts")]
         counts.image_encodings = sum(share.image_encodings for share in shares)
         counts.seconds = sum(share.seconds for share in shares)
 
 
-class Workers(ProcessGroup):
-    def __init__(self, board: Board, worker: str, size: int, name: str) -> None:
+class XdistGroup(ProcessGroup):
+    """The workers, as the processes that decode one run."""
+
+    def __init__(self, state: SharedState, worker: str, size: int, name: str) -> None:
         super().__init__(size, name)
-        self._board, self._worker = board, worker
-        self._display = board.lock("display")
+        self._state, self._worker = state, worker
+        self._display = state.lock("display")
 
     def prints_preflight(self) -> bool:
-        if not self.shows_progress() or self._board.has("greeted"):
+        if not self.shows_progress() or self._state.has("preflight"):
             return False
-        self._board.post("greeted", "", self._worker)
+        self._state.write("preflight")
         return True
 
     def shows_progress(self) -> bool:
-        """Another worker takes the display over if this one dies."""
+        """Whether this worker holds the display. Another takes it over if this one dies."""
         return self._display.is_locked or try_lock(self._display)
 
     def note(self, counts: Counts) -> None:
-        self._board.post(f"{self._worker}.counts", counts.model_dump_json(), self._worker)
+        self._state.write(f"{self._worker}.counts", counts.model_dump_json())
 
     def check(self) -> None:
-        if error := self._board.error():
+        if error := self._state.error():
             raise ReliabilityError(error)

@@ -10,8 +10,8 @@ from reliability_suite.errors import ReliabilityError
 from reliability_suite.report.wording import printable
 
 
-class Mishaps:
-    """It goes by reports, so it works alike in one process and in xdist's controller."""
+class ErrorTracker:
+    """Keeps a run's first error. It reads reports, so it also works in xdist's controller."""
 
     def __init__(self) -> None:
         self.first: str | None = None  # why the run is an error
@@ -31,6 +31,8 @@ class Mishaps:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.excinfo:
+            report.exception_line = call.excinfo.exconly(tryshort=True).partition("\n")[0]  # type: ignore[attr-defined]
         if call.excinfo and "suite_run" in getattr(item, "fixturenames", ()):
             error = call.excinfo.value
             if isinstance(error, ReliabilityError):
@@ -46,8 +48,7 @@ class Mishaps:
             self.in_the_suite = True
             self.first = self.first or cause
         elif report.failed and report.when != "call":
-            crash = getattr(report.longrepr, "reprcrash", None)
-            cause = ": " + crash.message.partition("\n")[0] if crash else ""
+            cause = f": {report.exception_line}" if hasattr(report, "exception_line") else ""
             what = "a fixture of" if report.when in ("setup", "teardown") else "the worker that ran"
             self.first = self.first or f"{what} {report.nodeid.rpartition('::')[2]} broke down{cause}"
 

@@ -1,18 +1,20 @@
-"""`reliability-suite data`: list, check and fetch what a run needs."""
+"""`reliability-suite init` and `data`: add the gate to a repository, and get what a run needs."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reliability_suite.cli.options import Base, Data, ItemLimit, ModelName, ProfileName, SuiteConfig
-from reliability_suite.cli.output import show
+from reliability_suite.cli import show
+from reliability_suite.cli.options import SETTINGS, takes
+from reliability_suite.common.options import Options
 from reliability_suite.errors import SettingsError
 
 if TYPE_CHECKING:
     from reliability_suite.fetching.supply import Supply
 
-app = typer.Typer(help="List, check and fetch the datasets and hub models of a run.", no_args_is_help=True)
+data = typer.Typer(help="List, check and fetch the datasets and hub models of a run.", no_args_is_help=True)
 
 _ADVICE = (
     "To get it: `reliability-suite data fetch`, with the same options. To do without a dataset, turn its "
@@ -26,60 +28,50 @@ Names = Annotated[
         help="Only these datasets; `model` names the checkpoint, `fluency` the fluency model.",
     ),
 ]
+_takes_run_options = takes(*SETTINGS, "model", "base", "data", "profile", "limit")
 
 
-@app.command("list")
-def list_(
-    names: Names = None,
-    model: ModelName = None,
-    base: Base = None,
-    data: Data = None,
-    suite_config: SuiteConfig = None,
-    profile: ProfileName = None,
-    limit: ItemLimit = None,
+@takes("data")
+def init(
+    options: Options,
+    folder: Annotated[Path, typer.Argument(help="The repository.")] = Path(),
+    github: Annotated[bool, typer.Option("--github", help="Also add a GitHub Actions workflow.")] = False,
+    suites: Annotated[str, typer.Option(metavar="NAME", help="The folder for the suites.")] = "suites",
 ) -> None:
+    """Add suites/ and a commented reliability.toml. No file is overwritten."""
+    from reliability_suite.scaffold.files import add_to, next_steps
+
+    for path, added in add_to(folder, suites=suites, data=options.data, github=github).items():
+        show(f"{'added' if added else 'kept '} {path}", colour=None if added else "yellow")
+    typer.echo(next_steps(suites=suites, github=github))
+
+
+@data.command("list")
+@_takes_run_options
+def list_(options: Options, names: Names = None) -> None:
     """Show each dataset's purpose, licence and size, and whether it is there. It uses no network."""
-    supply = _supply(
-        names, limit, model=model, base=base, data=data, suite_config=suite_config, profile=profile
-    )
-    show(*supply.listing())
+    show(*_supply(options, names).listing())
 
 
-@app.command()
-def check(
-    names: Names = None,
-    model: ModelName = None,
-    base: Base = None,
-    data: Data = None,
-    suite_config: SuiteConfig = None,
-    profile: ProfileName = None,
-    limit: ItemLimit = None,
-) -> None:
+@data.command()
+@_takes_run_options
+def check(options: Options, names: Names = None) -> None:
     """Read the data as a run would, and exit with 1 if anything is lacking. It uses no network."""
-    supply = _supply(
-        names, limit, model=model, base=base, data=data, suite_config=suite_config, profile=profile
-    )
+    supply = _supply(options, names)
     supply.check_names()
     supply.look_at_model()
     fetchable = supply.data.lacking or supply.model.lacking
     _conclude(supply, [_ADVICE] if fetchable else [])
 
 
-@app.command()
+@data.command()
+@_takes_run_options
 def fetch(
+    options: Options,
     names: Names = None,
-    model: ModelName = None,
-    base: Base = None,
-    data: Data = None,
-    suite_config: SuiteConfig = None,
-    profile: ProfileName = None,
-    limit: ItemLimit = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before downloading.")] = False,
     mirror: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL", envvar="RELIABILITY_DATA_MIRROR", help="Get datasets from URL/HOST/PATH."
-        ),
+        str | None, typer.Option(metavar="URL", envvar="RELIABILITY_DATA_MIRROR", help="Use URL/HOST/PATH.")
     ] = None,
 ) -> None:
     """Download what a run lacks, after showing its licence and size. It resumes where it stopped."""
@@ -93,24 +85,22 @@ def fetch(
             typer.confirm("Fetch under these licences?", abort=True)
 
     client = Client(mirror)
-    supply = _supply(
-        names, limit, model=model, base=base, data=data, suite_config=suite_config, profile=profile
-    )
+    supply = _supply(options, names)
     supply.check_names()
     supply.look_at_model()
     job = Fetch(supply, client, lambda lines: show(*lines), ask)
     job.run()
     _conclude(supply, [f"FAILED {failure}" for failure in job.failures])
     if folders := job.to_copy():
-        show("For a machine with no network, copy these, keeping links:", *(f"  {one}" for one in folders))
+        show("For a machine with no network, copy these, keeping links:", *(f"  {path}" for path in folders))
 
 
-def _supply(names: list[str] | None, limit: int | None, **options: str | None) -> "Supply":
-    from reliability_suite.config import Options, load_settings
+def _supply(options: Options, names: list[str] | None) -> "Supply":
+    from reliability_suite.config import load_settings
     from reliability_suite.fetching.supply import Supply
 
-    settings, _ = load_settings(Options(**options), or_demo=False)
-    return Supply(settings, limit, names or ())
+    settings, _ = load_settings(options, or_demo=False)
+    return Supply(settings, options.limit, names or ())
 
 
 def _conclude(supply: "Supply", closing: list[str]) -> None:
