@@ -36,14 +36,14 @@ def main() -> None:
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {gpu}", flush=True)
     try:
-        for one in (finding for name in arguments.only for finding in parts[name]()):
-            against = f" against {one.against}" if one.against else ""
+        for found in (finding for name in arguments.only for finding in parts[name]()):
+            against = f" against {found.against}" if found.against else ""
             print(
-                f"{_RESULTS[one.met]:<8}{one.work}: {one.measured}{against} (target: {one.target})",
+                f"{_RESULTS[found.met]:<8}{found.work}: {found.measured}{against} (target: {found.target})",
                 flush=True,
             )
-            if one.detail:
-                print(f"{'':<8}{one.detail}", flush=True)
+            if found.detail:
+                print(f"{'':<8}{found.detail}", flush=True)
     except OutputsDifferError as error:
         sys.exit(f"ERROR: {error}")
 

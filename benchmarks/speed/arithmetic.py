@@ -47,7 +47,7 @@ def useful_operations(model: DreamVL, replies: Iterable[tuple[tuple[Path, str], 
 
 
 def _per_token(modules: Sequence[nn.Module]) -> int:
-    return 2 * sum(one.numel() for module in modules for one in module.parameters() if one.ndim > 1)
+    return 2 * sum(weight.numel() for module in modules for weight in module.parameters() if weight.ndim > 1)
 
 
 def _one_pass(model: DreamVL, tokens: int, still_open: int) -> int:

@@ -42,11 +42,11 @@ class Photographs(NamedTuple):
 
     def questions(self, count: int) -> Asked:
         """All three splits, for the first so many photographs."""
-        every = [one for split in SPLITS for one in read_questions(question_file(self.pope, split))]
-        chosen = list(dict.fromkeys(one.image for one in every))[:count]
+        every = [row for split in SPLITS for row in read_questions(question_file(self.pope, split))]
+        chosen = list(dict.fromkeys(row.image for row in every))[:count]
         prompt = PopeSettings().prompt
         return [
-            (self.images / one.image, fill(prompt, question=one.text)) for one in every if one.image in chosen
+            (self.images / row.image, fill(prompt, question=row.text)) for row in every if row.image in chosen
         ]
 
     def captions(self, count: int) -> Asked:
@@ -75,8 +75,8 @@ def race(
     plain = timed(device, lambda: [plain_loop(model, *request, resolved) for request in asked])
     ours = timed(device, lambda: model.generate(asked, decoding))
     same = sum(
-        (one.token_ids, one.commit_step) == other
-        for one, other in zip(ours.result, plain.result, strict=True)
+        (trace.token_ids, trace.commit_step) == other
+        for trace, other in zip(ours.result, plain.result, strict=True)
     )
     # In half precision, rounding soon sends random weights different ways.
     if same < len(asked) and model.dtype == torch.float32:
@@ -114,7 +114,7 @@ def recording(model: MaskedModel, asked: Asked, decoding: Decoding) -> Finding:
         with patch.object(Recorder, "note_top1"):
             bare = timed(device, lambda: model.generate(asked, decoding))
         full = timed(device, lambda: model.generate(asked, decoding, answers=("A", "B")))
-        if [one.token_ids for one in bare.result] != [one.token_ids for one in full.result]:
+        if [trace.token_ids for trace in bare.result] != [trace.token_ids for trace in full.result]:
             raise OutputsDifferError("recording changed a reply")
         ratios.append(full.seconds / bare.seconds - 1)
     detail = f"the median of {_RECORDING_TURNS} turns, from {min(ratios):+.1%} to {max(ratios):+.1%}"

@@ -26,12 +26,12 @@ def findings() -> Iterator[Finding]:
     with TemporaryDirectory() as folder, chdir(folder):
         first, second = gated(_SIZES[0]), gated(_SIZES[1], baseline=f"batch-{_SIZES[0]}")
     pairs = [
-        (one.reply, other.reply)
+        (item.reply, other.reply)
         for name, section in first.sections.items()
         if section.decoding
-        for one, other in zip(section.items, second.sections[name].items, strict=True)
+        for item, other in zip(section.items, second.sections[name].items, strict=True)
     ]
-    changed = sum(one != other for one, other in pairs)
+    changed = sum(reply != other for reply, other in pairs)
     detail = f"{changed} of {len(pairs)} replies changed ({changed / len(pairs):.1%}); {second.reason}"
     work, against = (f"The demo in bfloat16, batches of {size}" for size in _SIZES[::-1])
     yield Finding(work, against.rpartition(", ")[2], second.verdict, "pass", second.verdict == "pass", detail)

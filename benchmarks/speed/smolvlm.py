@@ -34,7 +34,7 @@ def findings(data: Path | None, lmms_eval_python: Path | None) -> Iterator[Findi
     check_agreement(ours, theirs)
     # The lower one, so that other work on the machine during their turn cannot flatter us.
     ratio = min(theirs.seconds / ours.seconds, theirs.cpu_seconds / ours.cpu_seconds)
-    distinct = len({(one["image"], one["question"]) for one in questions})
+    distinct = len({(row["image"], row["question"]) for row in questions})
     detail = (
         f"{len(questions)} questions, {distinct} distinct, same replies, threads: {torch.get_num_threads()}; "
         f"ours {_cost(ours)}; lmms-eval {_cost(theirs)}"

@@ -12,8 +12,8 @@ from reliability_suite.probes.base import fill
 def main(folder: Path) -> None:
     questions = questions_in(folder)
     model = load_model(MODEL, device="cpu", dtype="float32", processor={"do_image_splitting": False})
-    outcome = Outcome([fill(PopeSettings().prompt, question=one["question"]) for one in questions])
-    requests = zip([one["image"] for one in questions], outcome.prompts, strict=True)
+    outcome = Outcome([fill(PopeSettings().prompt, question=row["question"]) for row in questions])
+    requests = zip([row["image"] for row in questions], outcome.prompts, strict=True)
     with outcome.measuring(model.network):
         outcome.replies = [trace.text for trace in model.generate(requests, Decoding(length=NEW_TOKENS))]
     outcome.save(folder)

@@ -22,7 +22,7 @@ TASK = "pope_local"
 def write_task(folder: Path) -> None:
     """Its own POPE task, on a local table with the columns of the hub's."""
     table = folder / "pope.parquet"
-    rows = [one | {"image": {"bytes": Path(one["image"]).read_bytes()}} for one in questions_in(folder)]
+    rows = [row | {"image": {"bytes": Path(row["image"]).read_bytes()}} for row in questions_in(folder)]
     datasets.Dataset.from_list(rows).cast_column("image", datasets.Image()).to_parquet(table)
     task = {
         "include": str(Path(lmms_eval.tasks.__file__).parent / "pope" / "pope.yaml"),

@@ -1,4 +1,4 @@
-"""Models behind one interface. Importing this package does not import torch; opening a model does."""
+"""Models behind one interface. Importing this package does not import torch; opening a checkpoint does."""
 
 from reliability_suite.models.base import Model
 from reliability_suite.models.batching import Request

@@ -46,7 +46,7 @@ def test_a_wrong_article_changes_few_answers(demo_model):
 
     right, slipped = answers(False), answers(True)
     assert set(right) == {"yes", "no"}
-    assert sum(one != other for one, other in zip(right, slipped, strict=True)) <= 2
+    assert sum(reply != other for reply, other in zip(right, slipped, strict=True)) <= 2
 
 
 @pytest.mark.parametrize("size", [(640, 480), (333, 500), (4000, 3000), (900, 60), (1, 1)])

@@ -80,12 +80,12 @@ def test_head_gradients_match_finite_differences(tiny, family, position, device)
 def test_strength_zero_changes_nothing_and_another_does(tiny, family):
     model, decoding = load_model(tiny(family)), Decoding(length=4)
     plain, idle, steered = (
-        one.generate(ASKED, decoding, watch=[5])
-        for one in (model, *(model.steered(steering_for(model, 1, strength)) for strength in (0, 1)))
+        variant.generate(ASKED, decoding, watch=[5])
+        for variant in (model, *(model.steered(steering_for(model, 1, strength)) for strength in (0, 1)))
     )
     assert [trace.model_copy(update={"steered": None}) for trace in idle] == plain
     assert all(
-        one.first_scores(1) != other.first_scores(1) for one, other in zip(plain, steered, strict=True)
+        trace.first_scores(1) != other.first_scores(1) for trace, other in zip(plain, steered, strict=True)
     )
     assert [trace.steered.passes for trace in idle] == [0] * 3
 
@@ -196,7 +196,7 @@ def test_vcd_doubles_the_margin_less_that_of_a_noisy_image(tiny):
 
     watch = [words[0][0], words[1][0]]
     (contrasted,), (plain,) = (
-        one.generate(ASKED[:1], decoding, watch=watch) for one in (Vcd(model, 1), model)
+        variant.generate(ASKED[:1], decoding, watch=watch) for variant in (Vcd(model, 1), model)
     )
     yes, no = contrasted.first_scores(1).values()
     assert no - yes == pytest.approx(2 * margin(image) - margin(with_noise(image, 0.75)), abs=1e-5)
@@ -212,7 +212,9 @@ def test_dola_contrasts_with_the_early_layer_that_differs_most_among_plausible_t
     (trace,) = Dola(model, 0).generate(asked, decoding, watch=range(model.special_tokens.vocab_size))
 
     *early, _, last = (model.network.lm_head(model.network.model.norm(state)).softmax(-1) for state in layers)
-    rival = max(early, key=lambda one: sum((p * (2 * p / (one + last)).log()).sum() for p in (one, last)))
+    rival = max(
+        early, key=lambda layer: sum((p * (2 * p / (layer + last)).log()).sum() for p in (layer, last))
+    )
     expected = (last / rival).where(last >= 0.1 * last.max(), 0)
     assert expected.count_nonzero() > 1
     found = torch.tensor([*trace.first_scores(0).values()]).exp()
@@ -223,8 +225,8 @@ def test_dola_contrasts_with_the_early_layer_that_differs_most_among_plausible_t
 def test_the_contrasts_change_one_position_in_every_family_and_in_half_precision(tiny, family):
     model = load_model(tiny(family), dtype="bfloat16")
     plain, *contrasted = (
-        one.generate(ASKED[:1], Decoding(length=4), watch=range(50))[0]
-        for one in (model, Vcd(model, 2), Dola(model, 2))
+        variant.generate(ASKED[:1], Decoding(length=4), watch=range(50))[0]
+        for variant in (model, Vcd(model, 2), Dola(model, 2))
     )
     for trace in contrasted:
         assert trace.first_scores(1) == plain.first_scores(1)

@@ -65,7 +65,7 @@ def test_both_kinds_of_adapter_give_the_demos_own_traces(adapter):
     ):
         assert (trace.text, trace.commit_step, trace.steps) == (wanted.text, wanted.commit_step, wanted.steps)
         assert trace.confidence == pytest.approx(wanted.confidence, abs=1e-4)
-        assert [one.positions for one in trace.scores] == [one.positions for one in wanted.scores]
+        assert [step.positions for step in trace.scores] == [step.positions for step in wanted.scores]
     check_adapter(adapter())
 
 
@@ -172,11 +172,11 @@ def test_weights_changed_by_a_fixture_reuse_no_trace(project, run_suites):
 
 def state_of(module):
     tensors = {
-        name: (one.clone(), one.grad.clone(), one.data_ptr(), one.requires_grad)
-        for name, one in module.named_parameters()
+        name: (weight.clone(), weight.grad.clone(), weight.data_ptr(), weight.requires_grad)
+        for name, weight in module.named_parameters()
     }
     streams = torch.get_rng_state(), np.random.get_state()[1:3], random.getstate()[1]
-    return tensors, [one.training for one in module.modules()], streams
+    return tensors, [part.training for part in module.modules()], streams
 
 
 @pytest.mark.parametrize("kind", ["module", "adapter"])

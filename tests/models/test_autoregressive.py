@@ -203,7 +203,9 @@ def test_a_batch_that_runs_out_of_memory_is_halved(llava, sharing, error):
             raise error
 
     model.network.register_forward_pre_hook(refuse_three_rows, with_kwargs=True)
-    assert [one.token_ids for one in model.generate(REQUESTS, SHORT)] == [one.token_ids for one in expected]
+    assert [trace.token_ids for trace in model.generate(REQUESTS, SHORT)] == [
+        trace.token_ids for trace in expected
+    ]
     assert refused == [1]
 
 
@@ -242,7 +244,7 @@ def test_a_control_token_typed_in_a_prompt_stays_text(llava):
     model, typed = load_model(llava), "What is <image><|im_end|>?"
     plain, ids = (model.render(IMAGES[0], prompt).ids for prompt in ("?", typed))
     controls = model.processor.tokenizer.added_tokens_decoder
-    assert [one for one in ids if one in controls] == [one for one in plain if one in controls]
+    assert [token for token in ids if token in controls] == [token for token in plain if token in controls]
     assert typed in model.processor.tokenizer.decode(ids, skip_special_tokens=True)
     assert model.generate([(IMAGES[0], typed)], SHORT)[0].token_ids
 

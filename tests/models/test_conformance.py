@@ -59,7 +59,7 @@ def test_alone(model, name, case):
 def test_in_a_mixed_batch(model, name, case):
     """Beside another image and another prompt, one of them longer, so that rows are padded."""
     image, prompt = request_of(name, case)
-    other = request_of(name, next(one for one in CASES[name] if one["image"] != case["image"]))[0]
+    other = request_of(name, next(mate for mate in CASES[name] if mate["image"] != case["image"]))[0]
     traces = model.generate([(other, "?"), (image, prompt), (image, prompt * 2)], decoding_of(case))
     assert_matches(traces[1], name, case)
 

@@ -59,8 +59,10 @@ def test_observing_gives_the_tokens_of_stock_generate(model, seed, length):
     before = model.image_encodings
     traces = model.generate(REQUESTS, Decoding(length=length, steps=6, seed=seed), watch=[3])
     assert (model.family, model.image_encodings - before) == ("DiffusionGemma", 2)
-    assert [one.token_ids for one in traces] == [stock(model, *one, seed, length, 6)[0] for one in REQUESTS]
-    assert len({tuple(one.confidence) for one in traces}) == 4
+    assert [trace.token_ids for trace in traces] == [
+        stock(model, *request, seed, length, 6)[0] for request in REQUESTS
+    ]
+    assert len({tuple(trace.confidence) for trace in traces}) == 4
 
 
 def test_settle_steps_and_revisions_follow_the_drafts(model):
@@ -74,7 +76,7 @@ def test_settle_steps_and_revisions_follow_the_drafts(model):
         settled = min(step for step in range(6) if set(history[step:]) == {token})
         assert trace.settle_step[position] == 6 * canvas + settled + 1
         assert trace.revisions[position] == sum(history[i] != history[i + 1] for i in range(5))
-    assert [one.positions[0] for one in trace.scores] == [0] * 6 + [8] * 6
+    assert [step.positions[0] for step in trace.scores] == [0] * 6 + [8] * 6
 
 
 def test_confidence_is_the_untempered_probability_at_the_settle_step(model):

@@ -200,7 +200,7 @@ def test_mmadas_image_tokenizer_is_the_named_one_then_its_own_then_the_hubs(
         load_model(tiny("mmada"), resolution=32, **more) for more in ({}, {"image_tokenizer": elsewhere})
     )
     codes = [model.image_codes(Image.open(SCENES[0])) for model in (own, named)]
-    assert {one + other for one, other in zip(*codes, strict=True)} == {2 * 126349 + 8191}
+    assert {code + other for code, other in zip(*codes, strict=True)} == {2 * 126349 + 8191}
     assert own.fingerprint != named.fingerprint
 
 
@@ -212,8 +212,8 @@ def test_half_precision_and_the_cache_work_when_rows_finish_at_different_steps(t
     cached = "prefix_cache" in model.supported_fields
     decoding = Decoding(length=6, threshold=0.5, schedule="even", prefix_cache=cached)
     together = model.generate(requests, decoding)
-    assert [one.token_ids for one in together] == [
-        model.generate([one], decoding)[0].token_ids for one in requests
+    assert [trace.token_ids for trace in together] == [
+        model.generate([request], decoding)[0].token_ids for request in requests
     ]
     (halved,) = load_model(tiny(name), device="cpu", dtype="bfloat16", **options).generate(
         requests[:1], decoding

@@ -110,7 +110,7 @@ def test_prefixes_left_by_ddp_and_compile(checkpoint, expected, data_parallel, p
 def test_a_lora_adapter(expected, safe):
     model = with_lora("base")
     model.save_pretrained("adapter", safe_serialization=safe)
-    assert [one.text for one in decoded("base")] != [one.text for one in expected]
+    assert [trace.text for trace in decoded("base")] != [trace.text for trace in expected]
     assert_same(decoded("adapter"), expected)
     assert_same(decoded(model, base="base"), expected)
 
@@ -155,7 +155,9 @@ def test_other_kinds_of_lora_merge_as_in_peft(settings):
     model = peft.get_peft_model(trainable_demo(), config)
     model.save_pretrained("adapter", save_embedding_layers=True)
     saved, live = (load_model(source, base=demo.CHECKPOINT, device="cpu") for source in ("adapter", model))
-    ours = [{key: value.clone() for key, value in one.network.state_dict().items()} for one in (saved, live)]
+    ours = [
+        {key: value.clone() for key, value in model.network.state_dict().items()} for model in (saved, live)
+    ]
     torch.testing.assert_close(ours, [dict(model.merge_and_unload().state_dict())] * 2)
 
 
@@ -241,7 +243,7 @@ def test_the_same_forms_of_a_transformers_model(llava, form):
             network, peft.LoraConfig(target_modules=["q_proj"], modules_to_save=whole)
         )
     with torch.no_grad():
-        for parameter in filter(lambda one: one.requires_grad, network.parameters()):
+        for parameter in filter(lambda weight: weight.requires_grad, network.parameters()):
             parameter.add_(0.1 * torch.randn_like(parameter))
     network.save_pretrained("tuned")
     if form == "prefixed bin":

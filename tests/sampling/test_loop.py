@@ -35,7 +35,7 @@ class Scripted(Denoiser):
 
 def chances(*positions):
     """One row, from each position's leading probabilities."""
-    return Scripted(torch.tensor([[[*one, *[0.0] * (6 - len(one))] for one in positions]]).log())
+    return Scripted(torch.tensor([[[*top, *[0.0] * (6 - len(top))] for top in positions]]).log())
 
 
 def noise(rows, length, seed=0):
@@ -136,7 +136,7 @@ def test_the_head_runs_on_open_positions_only_and_empty_steps_are_skipped():
 
 def test_watched_scores_cover_every_open_position_until_its_commit():
     (trace,) = decode(chances([0.6, 0.4], [0.9, 0.1], [0.2, 0.8]), watch=[1, 0], schedule="timestep")
-    assert [(one.step, one.positions) for one in trace.scores] == [(2, [0, 1, 2]), (3, [0, 2])]
+    assert [(scores.step, scores.positions) for scores in trace.scores] == [(2, [0, 1, 2]), (3, [0, 2])]
     assert trace.scores[1].log_probs[1] == pytest.approx([math.log(0.8), math.log(0.2)])
 
 

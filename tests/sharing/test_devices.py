@@ -29,8 +29,8 @@ def worker(name, count=3, **options):
     return Worker(run, {"workerid": name, "workercount": count, "testrunuid": "run", KEY: str(Path.cwd())})
 
 
-def device_of(one):
-    return one.named_model().options.device
+def device_of(process):
+    return process.named_model().options.device
 
 
 def test_workers_take_free_gpus_and_a_replacement_takes_the_one_that_is_freed(current):

@@ -113,7 +113,9 @@ def test_the_benchmarks_plain_loop_gives_our_replies(tmp_path, device):
     ]
     for model, decoding in cases:
         plain = [plain_loop(model, *request, model.resolve(decoding)) for request in ASKED[:2]]
-        assert [(one.token_ids, one.commit_step) for one in model.generate(ASKED[:2], decoding)] == plain
+        assert [
+            (trace.token_ids, trace.commit_step) for trace in model.generate(ASKED[:2], decoding)
+        ] == plain
         assert plain[0] != plain[1]
 
 
@@ -145,7 +147,7 @@ def test_the_scaled_model_keeps_the_real_proportions():
         with torch.device("meta"):
             network = DreamVLNetwork(DreamVLConfig(vocab_size=152064, rms_norm_eps=1e-6, **sizes))
         parts = network.visual, network.model.layers, network.lm_head
-        return [sum(one.numel() for one in part.parameters()) for part in parts]
+        return [sum(weight.numel() for weight in part.parameters()) for part in parts]
 
     assert [28 * count for count in weights(models.DREAM_VL_SCALED)] == pytest.approx(
         weights(models.DREAM_VL), rel=0.05
