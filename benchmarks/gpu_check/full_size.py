@@ -1,7 +1,7 @@
 """Measure a family at its real size, with random weights: rate, memory, host waits and cuDNN's plans."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import cycle
 from pathlib import Path
@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.profiler import ProfilerActivity
 
@@ -55,15 +55,12 @@ _FAMILIES = {
 
 def _build(name: str, tiny: bool) -> Model:
     layout = models._layout(name, Path("checkpoint").resolve(), {} if tiny else _FAMILIES[name].sizes)
-    tower = SiglipSizes(32, 56, 1) if tiny else models.LAVIDA_TOWER
-    networks: dict[str, Callable[[Any], nn.Module]] = {
-        "dream-vl": DreamVLNetwork,
-        "dimple": lambda config: DreamVLNetwork(config, functional.silu),
-    }
-    if name in networks:
+    if name in ("dream-vl", "dimple"):
         models._edit(layout / "preprocessor_config.json", {"max_pixels": 12845056})
-    network = networks.get(name, lambda config: LlavaNetwork(config, tower))
-    return models._live(layout, network, "cuda", "bfloat16")
+        # The network only gives the weights their names and shapes, and the config picks its tower.
+        return models._live(layout, DreamVLNetwork, "cuda", "bfloat16")
+    tower = SiglipSizes(32, 56, 1) if tiny else models.LAVIDA_TOWER
+    return models._live(layout, lambda config: LlavaNetwork(config, tower), "cuda", "bfloat16")
 
 
 def _images(job: Job, count: int) -> list[Path]:
