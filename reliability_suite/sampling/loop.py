@@ -126,10 +126,8 @@ class DenoisingLoop:
     def _before(self, token_ids: Sequence[int]) -> Tensor:
         """The positions [B, L] to the left of the first of these tokens."""
         canvas = self._record.canvas
-        return (
-            torch.isin(canvas, torch.tensor(token_ids, dtype=canvas.dtype, device=canvas.device)).cumsum(1)
-            == 0
-        )
+        ids = torch.tensor(token_ids, dtype=canvas.dtype, device=canvas.device)
+        return torch.isin(canvas, ids).cumsum(1) == 0
 
     def _propose(self, states: Tensor, scored: Tensor, step: int | None, draws: Tensor) -> Candidates:
         """Candidates [B, L], from the states of the `scored` positions. The prefill has no step."""
