@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from reliability_suite import stats
-from reliability_suite.config import Settings
+from reliability_suite.config import parse_settings
 from reliability_suite.gates import Change, Metric
 from reliability_suite.probes.base import Measurement
 from reliability_suite.stats.paired import PairedTest
 from reliability_suite.tracking.comparison import ALPHA, Pair, change
 
-SETTINGS = Settings()
+SETTINGS = parse_settings({})
 FULL_SIZES = {"pope": 3000, "chair": 500, "demographics": 3976, "cub": 4000, "dogs": 2400, "dynahall": 8000}
 SHOWN = (
     *(f"pope.random.{key}" for key in ("yes_bias", "f1")),
@@ -55,7 +55,7 @@ class Model:
         yield from self._propositions()
 
     def _size(self, probe: str, full: str) -> int:
-        return SETTINGS.dimensions[probe].sizes.get(self._profile, FULL_SIZES[full])
+        return SETTINGS.scorers[probe].sizes.get(self._profile, FULL_SIZES[full])
 
     def _latent(self, images: np.ndarray) -> np.ndarray:
         count, size = images.max() + 1, len(images)
@@ -151,10 +151,11 @@ class Model:
 
 
 def measurement(estimates: Estimates) -> Measurement:
-    specs = {name: spec for one in SETTINGS.dimensions.values() for name, spec in one.metrics.items()}
+    specs = {name: spec for one in SETTINGS.scorers.values() for name, spec in one.metrics.items()}
     found = dict(estimates)
     metrics = {
-        name: Metric(**one._asdict(), unit=specs[name].unit, meaning="") for name, one in found.items()
+        name: Metric(**one.interval._asdict(), unit=specs[name].unit, meaning="")
+        for name, one in found.items()
     }
     return Measurement(
         [], metrics, sums={name: one.sums for name, one in found.items()}, faulty=defaultdict(list)
@@ -173,7 +174,7 @@ def whole_run(seed: int, profile: str) -> dict[str, Change]:
 def unexcused(seed: int, profile: str, name: str) -> bool:
     """Whether the second model would be refused, were this gate a known failure of the first."""
     before, after = (dict(Model(seed, own, profile).run())[name] for own in (1, 2))
-    gate = Settings.model_validate({"profile": profile}).checklist[name]
+    gate = parse_settings({"profile": profile}).checklist[name]
     margin = 0 if profile == "release" else PairedTest(before.sums, after.sums).margin()
     return (after.value - before.value) * (-1 if gate.limit.max is None else 1) + margin >= gate.rule_out
 

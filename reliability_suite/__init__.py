@@ -4,12 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from reliability_suite.evaluation import evaluate
     from reliability_suite.models import Model, load_model
+    from reliability_suite.runs.evaluator import Evaluator
     from reliability_suite.sampling import Decoding, Trace
 
-__all__ = ["Decoding", "Model", "Trace", "load_model"]
+__all__ = ["Decoding", "Evaluator", "Model", "Trace", "evaluate", "load_model"]
 
-_HOMES = {"Decoding": "sampling", "Trace": "sampling", "Model": "models", "load_model": "models"}
+_HOMES = {
+    "Decoding": "sampling",
+    "Trace": "sampling",
+    "Model": "models",
+    "load_model": "models",
+    "Evaluator": "runs.evaluator",
+    "evaluate": "evaluation",
+}
 
 
 def __getattr__(name: str) -> object:

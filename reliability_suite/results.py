@@ -4,18 +4,24 @@ import platform
 import shlex
 import sys
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, field_validator
 
+from reliability_suite.common.gc_control import gc_disabled
 from reliability_suite.common.redaction import without_secrets
 from reliability_suite.data.records import check_row, read_json
+from reliability_suite.dimensions import registry
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Change, Gate, Metric
-from reliability_suite.probes.items import Chart, Item, Section
+from reliability_suite.probes import Chart
+from reliability_suite.probes.base import dimension_of
+from reliability_suite.probes.items import Item, Section
 from reliability_suite.sampling import ResolvedDecoding
+from reliability_suite.storage.packed import PACKED_FORMAT, unpack
 
 FORMAT = 1
 
@@ -89,6 +95,18 @@ class Comparison(BaseModel):
     replies: dict[str, dict[str, str]]  # the baseline's, by section, for the items that a change names
 
 
+def _typed(name: str, section: dict[str, Any]) -> dict[str, Any]:
+    # Passing it over would let a run lose a gate unseen, when a package is left out of an environment.
+    if (dimension := registry().get(dimension_of(name))) is None:
+        raise ValueError(f"no installed package has the dimension of {name}; install it, or upgrade this one")
+    return section | {"items": _items_of(dimension.item).validate_python({name: section.get("items")})[name]}
+
+
+@cache
+def _items_of(item: Any) -> TypeAdapter[dict[str, list[Item]]]:
+    return TypeAdapter(dict[str, list[item]])
+
+
 class Evidence(BaseModel):
     """All that a run has established so far. The verdict is a function of this and the checklist."""
 
@@ -108,6 +126,17 @@ class Evidence(BaseModel):
     metrics: dict[str, Metric] = {}
     settings: dict[str, Any] = {}
     sections: dict[str, Section] = {}
+
+    @field_validator("sections", mode="before")
+    @classmethod
+    def _with_typed_items(cls, sections: Any) -> Any:
+        """A section's name tells its dimension, and that the type of its items."""
+        if not isinstance(sections, dict):
+            return sections
+        return {
+            name: _typed(name, section) if isinstance(section, dict) else section
+            for name, section in sections.items()
+        }
 
     def section_of(self, metric: str) -> str:
         return max((name for name in self.sections if metric.startswith(f"{name}.")), key=len)
@@ -149,10 +178,13 @@ class Results(Evidence, _Outcome):
         return {"pass": 0, "fail": 1, "error": 2}[self.verdict]
 
 
+@gc_disabled()
 def read_results(run: Path) -> Results:
-    """From a run's folder, or its results.json."""
+    """From a run's folder, its results.json, or a pinned baseline."""
     path = run / "results.json" if run.is_dir() else run
     content = read_json(path)
+    if isinstance(content, dict) and content.get("format") == PACKED_FORMAT:
+        content = unpack(content, str(path))
     if isinstance(content, dict) and str(content.get("format", FORMAT)) != str(FORMAT):
         raise DataError(
             f"{path} has format {content['format']!r}, and this version reads {FORMAT}; upgrade it"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from reliability_suite.gates import Gate
-from reliability_suite.probes.base import family
+from reliability_suite.probes.base import dimension_of
 from reliability_suite.results import Evidence, Results, Verdict
 
 UNFINISHED = "the run did not finish"
@@ -116,8 +116,8 @@ def _skipped(skips: Mapping[str, str]) -> list[str]:
 def outcomes(evidence: Evidence, checklist: Mapping[str, Gate]) -> dict[str, Gate]:
     gates = {name: _outcome(name, gate, evidence) for name, gate in checklist.items()}
     for broken, figures in evidence.at_chance.items():
-        own = {name: gate for name, gate in gates.items() if family(name) == broken}
-        sections = [one for name, one in evidence.sections.items() if family(name) == broken]
+        own = {name: gate for name, gate in gates.items() if dimension_of(name) == broken}
+        sections = [one for name, one in evidence.sections.items() if dimension_of(name) == broken]
         # On fewer items than a smoke run has, a sound model cannot always be told from chance either.
         telling = all(len(one.items) >= one.smoke_size for one in sections)
         if telling and not any(gate.status == "fail" for gate in own.values()):
@@ -135,4 +135,4 @@ def _outcome(name: str, gate: Gate, evidence: Evidence) -> Gate:
     if name not in evidence.metrics or (evidence.stopped and name not in evidence.stopped):
         return gate
     change = evidence.baseline.changes.get(name) if evidence.baseline else None
-    return gate.judged(evidence.metrics[name], change, evidence.at_chance.get(family(name)))
+    return gate.judged(evidence.metrics[name], change, evidence.at_chance.get(dimension_of(name)))

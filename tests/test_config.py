@@ -119,7 +119,7 @@ def test_a_probes_decoding_lies_over_the_shared_one():
     settings = settings_from(
         "seed = 3\n[decoding]\nlength = 4\norder = 'margin'\n[chair.decoding]\nlength = 9"
     )
-    assert settings.decoding_for(settings.dimensions["chair"]).given() == {
+    assert settings.decoding_for(settings.scorers["chair"]).given() == {
         "length": 9,
         "order": "margin",
         "seed": 3,

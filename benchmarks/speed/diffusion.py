@@ -11,11 +11,11 @@ from unittest.mock import patch
 import torch
 
 from reliability_suite import Decoding
+from reliability_suite.common.prompts import fill
 from reliability_suite.dimensions.chair.probe import ChairSettings
 from reliability_suite.dimensions.pope.probe import PopeSettings
 from reliability_suite.dimensions.pope.questions import SPLITS, question_file, read_questions
 from reliability_suite.models.masked import MaskedModel
-from reliability_suite.probes.base import fill
 from reliability_suite.sampling.recorder import Recorder
 
 from . import models

@@ -16,7 +16,7 @@ import pytest
 
 from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
-from reliability_suite.models import open_model
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.process_group import ProcessGroup
 from reliability_suite.runs.run import Run
 
@@ -106,12 +106,12 @@ def _gate(store: str) -> tuple[float, int]:
 def _decode(store: str) -> Decoded:
     """As `reliability-suite generate` does."""
     settings, _ = load_settings(Options(store=store))
-    model, run = open_model(settings.model.source, settings.model.options).load(), Run(settings)
-    run.evidence.selected = [name for name, gate in settings.checklist.items() if gate.limit]
+    run = Run(Evaluator(settings))
+    model = run.named_model().load()
     start, loaded = time.process_time(), _peak()
-    plans = run.plan(analyses=False)
+    run.evaluator.plan(analyses=False)
     planned = _peak()
-    with run.decoded(plans, model, ProcessGroup()):
+    with run.generated(model, ProcessGroup()):
         return Decoded(run.evidence.counts.generated, time.process_time() - start, _peak(), planned - loaded)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.speed.smolvlm_job import MODEL, NEW_TOKENS, Outcome, questions_in
 from reliability_suite import Decoding, load_model
+from reliability_suite.common.prompts import fill
 from reliability_suite.dimensions.pope.probe import PopeSettings
-from reliability_suite.probes.base import fill
 
 
 def main(folder: Path) -> None:

@@ -9,7 +9,7 @@ import typer
 from reliability_suite.common.signals import cause_of, interruptible, interruption, show_if_unexpected
 
 # By section of the help. Each command has its place in this package, and its one-line help.
-_COMMANDS = {
+COMMANDS = {
     "Set up": {
         "init": ("setup:init", "Add the suites, the settings and a CI workflow to a repository."),
         "data": ("setup:data", "List, check and fetch the datasets and hub models of a run."),
@@ -46,7 +46,7 @@ def application(wanted: str | None) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for section, commands in _COMMANDS.items():
+    for section, commands in COMMANDS.items():
         for name, (place, line) in commands.items():
             command = resolve_name(f"{__name__}.{place}") if name == wanted else lambda: None
             if isinstance(command, typer.Typer):

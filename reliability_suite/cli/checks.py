@@ -27,7 +27,7 @@ from reliability_suite.sampling import Decoding
 def check(options: Options) -> None:
     """Check that a model is repeatable, independent of its batch, and affected by the image."""
     settings = _settings(options)
-    model = open_model(settings.model.source, settings.model.options)
+    model = open_model(settings.model.source(), settings.model.options)
     findings = list(contract_findings(model, settings.decoding))
     for name, passed, detail in findings:
         show(f"{'PASS' if passed else 'FAIL'}  {name}: {detail}", colour="green" if passed else "red")
@@ -55,7 +55,7 @@ def parity(
     for place, record, loading, decoding in cases:
         if opened is None or loading != current:
             opened = None  # free its memory first
-            opened, current = open_model(settings.model.source, loading), loading
+            opened, current = open_model(settings.model.source(), loading), loading
         limit = rounding_of(opened) if tolerance is None else tolerance
         differing += not _show(place, record, parity_findings(opened, record, decoding, limit))
         for name in MMADA_DEFAULTS:

@@ -1,6 +1,5 @@
 """`reliability-suite generate`: fill the trace store, from one process or from many machines."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated
 
 import typer
@@ -9,8 +8,9 @@ from reliability_suite.cli import show
 from reliability_suite.cli.options import MODEL, SETTINGS, takes
 from reliability_suite.common import demo
 from reliability_suite.common.options import Options
-from reliability_suite.config import Settings, load_settings, require_model
+from reliability_suite.config import load_settings
 from reliability_suite.errors import SettingsError
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.placement import Placement
 from reliability_suite.runs.process_group import TorchrunGroup
 from reliability_suite.runs.progress import say
@@ -27,9 +27,8 @@ def generate(
 ) -> None:
     """Decode a run's requests into the store, alone or under accelerate or torchrun. It gates nothing."""
     settings, _ = load_settings(options)
-    require_model(settings)
-    run, group = Run(settings, limit=options.limit), TorchrunGroup()
-    run.evidence.selected = _selected(settings, gates or ["*"])
+    settings.model.source()
+    run, group = Run(Evaluator(settings, limit=options.limit, gates=gates or "*")), TorchrunGroup()
     prefix = f"Process {group.rank}: " if group.size > 1 else ""
 
     placement = Placement(settings.model, group.on_this_machine)
@@ -43,21 +42,13 @@ def generate(
 
     if run.evidence.demo and group.prints_preflight():
         say(demo.NOTICE)
-    plans = run.plan(analyses=False)
+    run.evaluator.plan(analyses=False)
     opened = placement.open()
     if not opened.fingerprint:
         raise SettingsError(f"{opened.name} has no fingerprint, so no later run could reuse its traces")
-    with run.decoded(plans, opened, group):
+    with run.generated(opened, group):
         counts = run.evidence.counts
     show(
         f"{prefix}{counts.generated} generated; all {counts.requests} requests are in {settings.store}"
         + (f", in {opened.options.dtype}" if opened.options.dtype else "")
     )
-
-
-def _selected(settings: Settings, patterns: list[str]) -> list[str]:
-    active = settings.active_gates
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in active):
-            raise SettingsError(f"{pattern!r} matches no gate that is on, so there is nothing to decode")
-    return [name for name in active if any(fnmatchcase(name, pattern) for pattern in patterns)]

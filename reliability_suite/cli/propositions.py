@@ -26,7 +26,7 @@ def propositions(
     if out.exists() and not overwrite:
         raise SettingsError(f"{out} exists; pass --overwrite to replace it")
     settings, _ = load_settings(options)
-    loaded = load_propositions(settings.dynahall, settings.data, settings.seed)
+    loaded = load_propositions(settings.table("dynahall"), settings.data, settings.seed)
     images = set(map(loaded.image_path, loaded.propositions))
     write_propositions(loaded.propositions, out, overwrite=overwrite)
 

@@ -10,7 +10,7 @@ import typer
 from reliability_suite.cli import show
 from reliability_suite.cli.options import MODEL, SETTINGS, takes
 from reliability_suite.common.options import Options
-from reliability_suite.config import load_settings, require_model
+from reliability_suite.config import load_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.report.files import new_folder
 from reliability_suite.report.sweep import sweep_lines, write_sweep
@@ -33,7 +33,7 @@ def sweep(
     """Ask the same things under several decodings, and compare them. It gates nothing."""
     out = options.path("out")
     settings, _ = load_settings(options)
-    require_model(settings)
+    settings.model.source()
     results = sweeping.sweep(settings, sweeping.SUBJECTS[subject], _grid(vary or []), limit)
     page = write_sweep(results, out)
     show(*sweep_lines(results), f"Report: {page}")
@@ -70,7 +70,7 @@ def steer(
     """Steer a masked model away from unsupported yeses, and show whether that beats a threshold."""
     out = options.path("out")
     settings, _ = load_settings(options)
-    name = Path(settings.model.source).name
+    name = Path(settings.model.source()).name
     from reliability_suite.models.steering import Steering
     from reliability_suite.steering.presentation import study_lines, write_steering, write_study
     from reliability_suite.steering.study import Sizes, study

@@ -45,11 +45,12 @@ def trace(
     chosen = {name: context.params.get(name) for name in Decoding.model_fields}  # the options above
     overrides = {f"chair.decoding.{name}": value for name, value in chosen.items() if value is not None}
     settings, _ = load_settings(options, overrides=overrides)
-    decoding = settings.decoding_for(Chair(settings.chair, settings.data))
+    chair = Chair(settings.table("chair"), settings.data)
+    decoding = settings.decoding_for(chair)
     ImageFile.checked(image)
 
-    opened = open_model(settings.model.source, settings.model.options)
-    (decoded,) = opened.generate([(image, settings.chair.prompt if prompt is None else prompt)], decoding)
+    opened = open_model(settings.model.source(), settings.model.options)
+    (decoded,) = opened.generate([(image, chair.settings.prompt if prompt is None else prompt)], decoding)
     notes = Console(stderr=as_json, highlight=False, soft_wrap=True)
     if demo.is_demo(settings.model.path):
         notes.print(demo.NOTICE, style="yellow")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import xxhash
@@ -19,3 +20,8 @@ def hash_file(path: Path) -> str:
 def hash_values(*values: object) -> str:
     """Hash anything that JSON can hold."""
     return hash_bytes(json.dumps(values, sort_keys=True).encode())
+
+
+def hash_files(paths: Iterable[Path]) -> dict[str, str]:
+    """Each file's hash, by its name."""
+    return {path.name: hash_file(path) for path in paths}

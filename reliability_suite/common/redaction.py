@@ -9,6 +9,8 @@ _SECRETS = (
     rf"(?i)((?<=')-*{_SECRET_NAME}=)(?:'\"'\"'|[^'])+",  # an argument that is quoted as a whole
     rf"(?i)((?<!\S)(?:-*{_SECRET_NAME}=|-+{_SECRET_NAME} (?!--))){_VALUE}",
     rf"(?i)([?&]{_SECRET_NAME}=)[^\s&']+",
+    rf"""(?i)((?<=[=,{{ ]){_SECRET_NAME} ?= ?)(?:"[^"]*"|[^\s,}}']+)""",  # in --set, or in its table
+    r"""(api_key_env ?= ?"?)(?!"|\s|[A-Z_][A-Z0-9_]*(?![^\s'",}]))[^\s'",}]+""",  # a key in place of its name
     r"(://)[^\s/]+(?=@)",
     r"()(?<![\w-])(?:hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,})",
 )

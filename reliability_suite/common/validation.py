@@ -1,6 +1,7 @@
 """Strict records, and their validation errors as sentences."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -76,3 +77,8 @@ def explain(error: ValidationError) -> str:
     else:
         message = f"{problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.80}"
     return f"{place}: {message}" if place else message
+
+
+def portable(name: str | None) -> str | None:
+    """A model's or file's name without the folders of one machine. A hub id stays whole."""
+    return name and re.sub(r"^(live )?(?:/|~|\.\.)(?:.*/(?=.))?", r"\1", name, flags=re.DOTALL)

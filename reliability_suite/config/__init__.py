@@ -4,11 +4,10 @@ from reliability_suite.common.options import Options
 from reliability_suite.config.loading import (
     find_config,
     load_settings,
-    require_model,
     stored_settings,
     with_gates_of,
 )
-from reliability_suite.config.settings import ModelSettings, Settings
+from reliability_suite.config.settings import ModelSettings, Settings, parse_settings
 
 __all__ = [
     "ModelSettings",
@@ -16,7 +15,7 @@ __all__ = [
     "Settings",
     "find_config",
     "load_settings",
-    "require_model",
+    "parse_settings",
     "stored_settings",
     "with_gates_of",
 ]

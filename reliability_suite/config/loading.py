@@ -14,7 +14,7 @@ from reliability_suite.common.demo import SUITES
 from reliability_suite.common.options import Options
 from reliability_suite.common.validation import explain
 from reliability_suite.config.overrides import given_overrides, nested, overridden_gates
-from reliability_suite.config.settings import Settings
+from reliability_suite.config.settings import Settings, parse_settings
 from reliability_suite.data.records import read_text
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE
 from reliability_suite.errors import DataError, SettingsError
@@ -43,12 +43,12 @@ def load_settings(
     layer = _read_layer(path) if path else {}
     try:
         if "data" in changes:  # expanded first, so that its root replaces the folders that the file names
-            changes |= Settings.model_validate({"data": changes["data"]}).model_dump(exclude_unset=True)
+            changes |= parse_settings({"data": changes["data"]}).model_dump(exclude_unset=True)
         demos = _demo_layer(_merged(layer, changes)) if or_demo else {}
         layer = _merged(_merged(demos, layer), changes)
-        settings = Settings.model_validate(layer)
+        settings = parse_settings(layer)
         if gates:
-            settings = Settings.model_validate(layer | {"gates": overridden_gates(settings, gates)})
+            settings = parse_settings(layer | {"gates": overridden_gates(settings, gates)})
         _check_gates(settings)
     except ValidationError as error:
         place = error.errors()[0]["loc"]
@@ -59,11 +59,6 @@ def load_settings(
         sources = ["--set" if options.set else "overrides" if overrides else None, path]
         raise SettingsError(f"{' over '.join(str(name) for name in sources if name)}: {error}") from None
     return settings, path
-
-
-def require_model(settings: Settings) -> str:
-    """Name the model, or fail before any data is read."""
-    return settings.model.source
 
 
 def _demo_layer(layer: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +77,7 @@ def _demo_layer(layer: dict[str, Any]) -> dict[str, Any]:
 
 def _check_gates(settings: Settings) -> None:
     gates = settings.checklist  # building it checks the patterns
-    for name in settings.own:
+    for name in settings.table("own"):
         accuracy, floor = (f"own.{name}.{key}" for key in ("accuracy", "invalid_rate"))
         if accuracy not in gates and gates[floor].limit:
             raise SettingsError(f'own.{name} has no limit; add "{accuracy}" = {{ min = 0.9 }} to [gates]')
@@ -91,7 +86,7 @@ def _check_gates(settings: Settings) -> None:
 def stored_settings(recorded: Mapping[str, Any], source: str) -> Settings:
     """The settings in a run's results. The files that they name need not be at hand."""
     try:
-        return Settings.model_validate({key: value for key, value in recorded.items() if key != "limit"})
+        return parse_settings({key: value for key, value in recorded.items() if key != "limit"})
     except ValidationError as error:
         raise DataError(f"{source} is damaged: settings.{explain(error)}") from None
 
@@ -100,7 +95,7 @@ def with_gates_of(path: Path, settings: Settings) -> Settings:
     """The settings, with a config's [gates] laid over their own."""
     if not (gates := _read_layer(path).get("gates")):
         raise SettingsError(f"{path} has no [gates], and nothing else can change without a new run")
-    return Settings.model_validate(_merged(settings.model_dump(), {"gates": gates}))
+    return parse_settings(_merged(settings.model_dump(), {"gates": gates}))
 
 
 def find_config(starts: Iterable[Path]) -> Path | None:
@@ -130,7 +125,7 @@ def _read_layer(path: Path) -> dict[str, Any]:
     if (table := _table(path)) is None:
         raise SettingsError(f"{path} has no [tool.reliability] table")
     try:
-        return Settings.model_validate(table, context=path.parent).model_dump(exclude_unset=True)
+        return parse_settings(table, path.parent).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise SettingsError(f"{path}: {explain(error)}") from None
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from reliability_suite.common.options import OPTIONS, Options, flag, not_blank
 from reliability_suite.common.validation import suggestion
-from reliability_suite.config.settings import Settings
+from reliability_suite.config.settings import Settings, parse_settings
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates.limits import Entry, Limit
 
@@ -83,7 +83,7 @@ def _parse(assignment: str) -> tuple[Key, Any]:
 
 def _fits(key: Key, value: object) -> bool:
     try:
-        Settings.model_validate(nested(key, value))
+        parse_settings(nested(key, value))
     except ValidationError as error:
         return all(problem["type"] == "missing" for problem in error.errors())  # the file may have those
     return True
@@ -91,7 +91,7 @@ def _fits(key: Key, value: object) -> bool:
 
 def overridden_gates(settings: Settings, overrides: list[Override]) -> dict[str, Any]:
     """The [gates] table, changed metric by metric, so that each keeps the bounds that no override names."""
-    specs = {name: spec for part in settings.dimensions.values() for name, spec in part.metrics.items()}
+    specs = settings.specs
     limits = {name: spec.default for name, spec in specs.items()}
     limits |= {name: gate.limit for name, gate in settings.checklist.items() if gate.limit}
     entries = {name: _fields(entry) for name, entry in settings.gates.items()}

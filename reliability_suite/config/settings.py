@@ -1,33 +1,19 @@
 """The settings of a run, as one validated object."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, create_model, field_validator
 
 from reliability_suite.common.validation import ConfigPath, StrictModel, folder_or_hub_id
-from reliability_suite.data.settings import DATA_FOLDERS, DataSettings
-from reliability_suite.dimensions.attention.probe import Attention, AttentionSettings
-from reliability_suite.dimensions.chair.probe import Chair, ChairSettings
-from reliability_suite.dimensions.commit_step.analysis import CommitStep
-from reliability_suite.dimensions.demographics.probe import (
-    PADDINGS,
-    Demographics,
-    DemographicsSettings,
-    PaddingChange,
-)
-from reliability_suite.dimensions.dynahall.probe import DynaHall, DynaHallSettings
-from reliability_suite.dimensions.language.analysis import Language, LanguageSettings
-from reliability_suite.dimensions.length_bias.probe import LengthBiasSettings, length_bias_dimensions
-from reliability_suite.dimensions.mme.probe import Mme, MmeSettings
-from reliability_suite.dimensions.own.probe import OwnName, OwnProbe, OwnSettings
-from reliability_suite.dimensions.pope.probe import Pope, PopeSettings
-from reliability_suite.dimensions.pope.questions import SPLITS
+from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions import datasets, registry
 from reliability_suite.errors import SettingsError
-from reliability_suite.gates import Gate, GateTable, checklist
+from reliability_suite.gates import Gate, GateTable, MetricSpec, checklist
 from reliability_suite.models.options import ModelOptions, Source
-from reliability_suite.probes.base import Dimension, Probe, Profile
+from reliability_suite.probes.base import AnyProbe, Profile, Scorer, dimension_of
+from reliability_suite.probes.dimension import Context
 from reliability_suite.sampling import Decoding
 
 
@@ -37,8 +23,8 @@ class ModelSettings(ModelOptions):
 
     _beside_config = field_validator("path", "base", "image_tokenizer")(folder_or_hub_id)
 
-    @property
     def source(self) -> str:
+        """The model's name. Without one it raises, so call it before any data is read."""
         if self.path is None:
             raise SettingsError(
                 "no model is named, and the demo never runs with your data or base; pass --model"
@@ -51,21 +37,14 @@ class ModelSettings(ModelOptions):
 
 
 class Settings(StrictModel):
+    """The settings that belong to no dimension. `parse_settings` gives these with every dimension's table."""
+
     seed: Annotated[int, Field(strict=True)] = 0
     profile: Profile = "release"
     store: ConfigPath = Path("reports/.traces")
     model: ModelSettings = ModelSettings()
     data: DataSettings = DataSettings()
     decoding: Decoding = Decoding()
-    pope: PopeSettings = PopeSettings()
-    chair: ChairSettings = ChairSettings()
-    language: LanguageSettings = LanguageSettings()
-    attention: AttentionSettings = AttentionSettings()
-    demographics: DemographicsSettings = DemographicsSettings()
-    length_bias: LengthBiasSettings = LengthBiasSettings()
-    dynahall: DynaHallSettings = DynaHallSettings()
-    mme: MmeSettings = MmeSettings()
-    own: dict[OwnName, OwnSettings] = Field(default_factory=dict)
     gates: GateTable = Field(default_factory=dict)
 
     @field_validator("data", mode="before")
@@ -77,35 +56,61 @@ class Settings(StrictModel):
         if not (isinstance(root := data["root"], str) and root.strip()):
             raise ValueError(f"root must be a folder's path, not {root!r}")
         named = {key: value for key, value in data.items() if key != "root"}
-        return {name: Path(root, name) for name in DATA_FOLDERS} | named
+        return {name: Path(root, name) for name in datasets()} | named
+
+    def table(self, dimension: str) -> Any:
+        return getattr(self, dimension) if registry()[dimension].settings else None
+
+    def new_scorers(self) -> dict[str, Scorer]:
+        """Scorers of the caller's own, since one may keep what it opens for a run, such as a judge."""
+        scorers: dict[str, Scorer] = {}
+        for name, dimension in registry().items():
+            for scorer in dimension.scorers(self.table(name), Context(self.data, self.store, scorers)):
+                if dimension_of(scorer.name) != name or scorer.name in scorers:
+                    raise SettingsError(
+                        f"a scorer of {name} is named {scorer.name!r}; name it {name} or {name}.NAME, once"
+                    )
+                scorers[scorer.name] = scorer
+        return scorers
 
     @cached_property
-    def dimensions(self) -> dict[str, Dimension]:
-        """In the report's order, with each analysis after the probes that it reads."""
-        data, chair = self.data, Chair(self.chair, self.data)
-        tight, loose = (Demographics(padding, self.demographics, data) for padding in PADDINGS)
-        every = [
-            *(Pope(split, self.pope, data) for split in SPLITS),
-            chair,
-            Language(self.language, chair, self.store),
-            CommitStep(chair),
-            *([Attention(self.attention, self.chair, data)] if self.attention.layers else []),
-            *(tight, loose, PaddingChange(tight, loose)),
-            *length_bias_dimensions(self.length_bias, data),
-            DynaHall(self.dynahall, data),
-            *([Mme(self.mme, data)] if self.mme.enabled else []),
-            *(OwnProbe(name, settings) for name, settings in self.own.items()),
-        ]
-        return {dimension.name: dimension for dimension in every}
+    def scorers(self) -> dict[str, Scorer]:
+        """For their metrics, and for scoring stored runs."""
+        return self.new_scorers()
+
+    @cached_property
+    def specs(self) -> dict[str, MetricSpec]:
+        return {name: spec for scorer in self.scorers.values() for name, spec in scorer.metrics.items()}
 
     @cached_property
     def checklist(self) -> dict[str, Gate]:
-        specs = {name: spec for one in self.dimensions.values() for name, spec in one.metrics.items()}
-        return checklist(specs, self.gates, smoke=self.profile == "smoke")
+        return checklist(self.specs, self.gates, smoke=self.profile == "smoke")
 
     @property
     def active_gates(self) -> list[str]:
         return [name for name, gate in self.checklist.items() if gate.limit]
 
-    def decoding_for(self, probe: Probe) -> Decoding:
+    def decoding_for(self, probe: AnyProbe) -> Decoding:
         return probe.decoding.over(self.decoding).over(Decoding(seed=self.seed))
+
+
+def parse_settings(table: Any, folder: Path | None = None) -> Settings:
+    """Validate a config's content. Its paths are relative to `folder`."""
+    return settings_schema().model_validate(table, context=folder)
+
+
+@cache
+def settings_schema() -> type[Settings]:
+    """`Settings`, with a table for each dimension and a folder for each dataset."""
+    folders: dict[str, Any] = {
+        name: (ConfigPath | None, Field(None, description=f"The folder of {dataset.purpose}."))
+        for name, dataset in datasets().items()
+    }
+    data = create_model("DataSettings", __base__=DataSettings, **folders)
+    tables: dict[str, Any] = {"data": (data, data())}
+    for name, dimension in registry().items():
+        if name in Settings.model_fields or hasattr(Settings, name):
+            raise SettingsError(f"a dimension cannot be named {name!r}, which the settings use")
+        if dimension.settings:
+            tables[name] = dimension.settings, Field(default_factory=dimension.settings)
+    return create_model("Settings", __base__=Settings, **tables)

@@ -17,6 +17,9 @@ from reliability_suite.downloads.failures import DamagedError, FetchError, Unrea
 from reliability_suite.downloads.progress import bar
 from reliability_suite.errors import DataError
 
+KB, MB = 10**3, 10**6
+GITHUB, DRIVE = "https://raw.githubusercontent.com", "https://drive.google.com/file/d"
+
 _FAILURES_BEFORE_GIVING_UP = 10
 
 

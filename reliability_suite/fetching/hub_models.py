@@ -33,7 +33,7 @@ def try_opening(settings: Settings, names: Collection[str], may_download: Collec
     if MODEL in names and settings.model.path and not names_a_factory(settings.model.path):
         openers[MODEL] = lambda: _open_checkpoint(settings)
     if FLUENCY in names and uses_fluency(settings):
-        openers[FLUENCY] = lambda: fluency_folder(settings.language.fluency)
+        openers[FLUENCY] = lambda: fluency_folder(settings.table("language").fluency)
     opening = Opening({}, set(), [], list(openers))
     for opener in openers.values():
         with hub.downloading_only(may_download) as lookups:
@@ -55,7 +55,7 @@ def _open_checkpoint(settings: Settings) -> None:
     from reliability_suite.models.stored import StoredModel
 
     # The machine with the network may have no GPU.
-    opened = open_model(settings.model.source, settings.model.options.model_copy(update={"device": "cpu"}))
+    opened = open_model(settings.model.source(), settings.model.options.model_copy(update={"device": "cpu"}))
     assert isinstance(opened, StoredModel)
     opened.checkpoint.weight_folders  # noqa: B018 (finding them downloads them)
 

@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 from reliability_suite.common import demo
 from reliability_suite.common.validation import suggestion
 from reliability_suite.config import Settings
+from reliability_suite.dimensions import datasets
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE
 from reliability_suite.downloads.client import Client
 from reliability_suite.downloads.failures import FetchError
@@ -15,7 +16,6 @@ from reliability_suite.downloads.progress import amount
 from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.fetching import wording
-from reliability_suite.fetching.catalogue import DATASETS, SOURCES
 from reliability_suite.fetching.hub_models import (
     FLUENCY,
     MODEL,
@@ -34,7 +34,7 @@ class Supply:
 
     def __init__(self, settings: Settings, limit: int | None, names: Collection[str]) -> None:
         for name in names:
-            if name not in (known := (*DATASETS, MODEL, FLUENCY)):
+            if name not in (known := (*datasets(), MODEL, FLUENCY)):
                 raise SettingsError(f"there is no dataset {name!r}; {suggestion(name, known)}")
         self.settings, self._names = settings, names
         self._survey = Survey(settings, limit, names or None)
@@ -42,7 +42,7 @@ class Supply:
         self.model = try_opening(settings, ())
 
     def listing(self) -> Iterator[str]:
-        names = [name for name in DATASETS if name in self._names or not self._names]
+        names = [name for name in datasets() if name in self._names or not self._names]
         if FLUENCY in self._names or not self._names:
             yield from self._fluency_listing()
         yield from wording.listing(self.data, self.settings.data, names)
@@ -55,7 +55,7 @@ class Supply:
             state = f"missing from {cache_folder()}"
         else:
             state = "faulty; `data check` says how" if opening.problems else "present"
-        yield f"{FLUENCY}: {self.settings.language.fluency.model}, which finds garbled captions"
+        yield f"{FLUENCY}: {self.settings.table('language').fluency.model}, which finds garbled captions"
         yield from (f"  State    {state}", "")
 
     def check_names(self) -> None:
@@ -65,9 +65,9 @@ class Supply:
                 raise SettingsError("no model is named; pass --model")
             if name == FLUENCY and not uses_fluency(self.settings):
                 raise SettingsError(f"these settings do not use {name}; it is used if {_FLUENCY_USED_IF}")
-            if name in DATASETS and name not in self.data.used:
+            if name in datasets() and name not in self.data.used:
                 raise SettingsError(
-                    f"these settings do not use {name}; it is used if {DATASETS[name].used_if}"
+                    f"these settings do not use {name}; it is used if {datasets()[name].used_if}"
                 )
 
     def look_at_data(self) -> None:
@@ -80,7 +80,12 @@ class Supply:
     def sources(self) -> list[Source]:
         """Those that are lacking, and those that may turn out to be."""
         data = self.data
-        return [one for one in SOURCES if one in data.lacking or (data.lacking and one in data.unchecked)]
+        every = (source for dataset in datasets().values() for source in dataset.sources)
+        return [
+            source
+            for source in every
+            if source in data.lacking or (data.lacking and source in data.unchecked)
+        ]
 
     def shortfall(self) -> list[str]:
         return [
@@ -92,9 +97,9 @@ class Supply:
 
     def all_there(self) -> str:
         """Says what was checked, since that may be less than a run needs."""
-        checked = [name for name in DATASETS if name in self.data.used] + self.model.opened
-        unnamed = " No model is named, so none was checked." * (self.settings.model.path is None)
-        return f"Nothing is lacking{': ' * bool(checked)}{', '.join(checked)}.{unnamed}"
+        checked = [name for name in datasets() if name in self.data.used] + self.model.opened
+        unnamed = "" if self.settings.model.path else " No model is named, so none was checked."
+        return f"Nothing is lacking{': ' if checked else ''}{', '.join(checked)}.{unnamed}"
 
 
 class Fetch:
@@ -133,7 +138,7 @@ class Fetch:
 
     def to_copy(self) -> list[Path]:
         supply = self._supply
-        folders = [supply.settings.data.folder(name) for name in DATASETS if name in supply.data.used]
+        folders = [supply.settings.data.folder(name) for name in datasets() if name in supply.data.used]
         return [*dict.fromkeys(folders), *([cache_folder()] if self._considered else [])]
 
     def _folder(self, source: Source) -> Path:

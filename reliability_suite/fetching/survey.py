@@ -8,13 +8,11 @@ from pathlib import Path
 
 from reliability_suite.config import Settings
 from reliability_suite.data.images import ImageFile
-from reliability_suite.data.settings import FETCH_ADVICE
 from reliability_suite.downloads.progress import bar
 from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.errors import DataError, MissingDataError, SettingsError
-from reliability_suite.fetching.needs import sources_of
-from reliability_suite.probes.base import Probe, Sample
-from reliability_suite.runs.run import Run
+from reliability_suite.probes.base import AnyProbe, Sample
+from reliability_suite.runs.evaluator import Evaluator
 
 
 @dataclass
@@ -54,25 +52,23 @@ class Survey:
 
     def look(self) -> Finding:
         """A second look covers only the probes that lacked something."""
-        afresh = Settings.model_validate(self._settings.model_dump(exclude_unset=True))  # probes remember
-        run = Run(afresh, limit=self._limit)
-        run.evidence.selected = afresh.active_gates
+        evaluator = Evaluator(self._settings, limit=self._limit)
         samples = [
             (probe, sample)
-            for probe, sample in run.samples().items()
+            for probe, sample in evaluator.samples().items()
             if probe.name not in self._findings or self._findings[probe.name].wanting
         ]
         with bar("Reading the data", len(samples), unit=" probes") as shown:
             for probe, sample in samples:
-                self._findings[probe.name] = _Look(probe, afresh, self._datasets).plan(sample)
+                self._findings[probe.name] = _Look(probe, self._settings, self._datasets).plan(sample)
                 shown.update()
         return together(self._findings.values())
 
 
 class _Look:
-    def __init__(self, probe: Probe, settings: Settings, datasets: Collection[str] | None) -> None:
+    def __init__(self, probe: AnyProbe, settings: Settings, datasets: Collection[str] | None) -> None:
         self._probe, self._everything = probe, datasets is None
-        sources = sources_of(probe.name, settings)
+        sources = probe.downloads
         self._folders: dict[Source, Path] = {
             one: settings.data.folder(one.dataset) for one in sources if getattr(settings.data, one.dataset)
         }
@@ -87,7 +83,7 @@ class _Look:
             return found
         found.used |= {one.dataset for one in self._covered if not isinstance(one, Images)}
         try:
-            self._probe.plan(replace(sample, image=cache(self._image)))
+            self._probe.cases(replace(sample, image=cache(self._image)))
         except (DataError, SettingsError) as error:
             self._stopped(error)
         return found
@@ -133,7 +129,7 @@ class _Look:
             else:
                 found.unchecked.add(source)
         if not explained:
-            found.problems.append(str(error).removesuffix(FETCH_ADVICE))
+            found.problems.append(str(error))
 
     def _around(self, path: Path) -> list[Source]:
         """The sources of the innermost dataset folder that holds the path."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions import datasets
 from reliability_suite.downloads.client import Address
 from reliability_suite.downloads.progress import amount
 from reliability_suite.downloads.sources import Images, Source
-from reliability_suite.fetching.catalogue import DATASETS, SOURCES
 from reliability_suite.fetching.survey import Finding
 from reliability_suite.report.wording import counted
 
@@ -20,13 +20,13 @@ _UNTESTED = (
 
 def listing(found: Finding, data: DataSettings, names: list[str]) -> Iterator[str]:
     for name in names:
-        dataset = DATASETS[name]
+        dataset = datasets()[name]
         yield f"{name}: {dataset.purpose}"
         yield f"  State    {_state(name, found, getattr(data, name))}"
         yield f"  Licence  {dataset.licence}"
-        for index, source in enumerate(one for one in SOURCES if one.dataset == name):
+        for index, source in enumerate(dataset.sources):
             yield f"  {'' if index else 'Parts':9}{source.title}, {_size(source)}"
-        hosts = (_origin(address) for one in SOURCES if one.dataset == name for address in one.addresses)
+        hosts = (_origin(address) for source in dataset.sources for address in source.addresses)
         yield f"  From     {'; '.join(dict.fromkeys(hosts))}"
         yield ""
     yield _UNTESTED
@@ -37,14 +37,14 @@ def wants(found: Finding, sources: list[Source], data: DataSettings) -> Iterator
     for name in dict.fromkeys(source.dataset for source in sources):
         folder = data.folder(name)
         yield f"{name}, in {folder}"
-        yield f"  Licence: {DATASETS[name].licence}"
+        yield f"  Licence: {datasets()[name].licence}"
         for source in (one for one in sources if one.dataset == name):
             yield f"  {_want(source, found, folder)}"
 
 
 def problems(found: Finding) -> Iterator[str]:
     if found.unplaced:
-        names = ", ".join(name for name in DATASETS if name in found.unplaced)
+        names = ", ".join(name for name in datasets() if name in found.unplaced)
         yield f"No folder is named for {names}: pass --data=DIR, or set [data] in reliability.toml"
     yield from found.problems[:_PROBLEMS_SHOWN]
     if (more := len(found.problems) - _PROBLEMS_SHOWN) > 0:
@@ -56,7 +56,7 @@ def _want(source: Source, found: Finding, folder: Path) -> str:
         line = f"{source.title}, not checked until the rest is there: {_size(source)}"
     elif isinstance(source, Images):
         count = len(found.lacking[source])
-        line = f"{counted(count, 'image')}{' or more' * (source in found.unchecked)}: "
+        line = f"{counted(count, 'image')}{' or more' if source in found.unchecked else ''}: "
         line += f"about {amount(count * source.each)}{_whole(source)}"
     else:
         line = f"{source.title}: {_size(source)}"
@@ -89,7 +89,7 @@ def _origin(address: Address) -> str:
 
 def _state(name: str, found: Finding, folder: Path | None) -> str:
     if name not in found.used:
-        return f"not needed; it is used if {DATASETS[name].used_if}"
+        return f"not needed; it is used if {datasets()[name].used_if}"
     if folder is None:
         return "needed, and no folder is named"
     if any(source.dataset == name for source in found.lacking):

@@ -3,6 +3,6 @@
 from reliability_suite.gates.changes import Change
 from reliability_suite.gates.checklist import Gate, checklist
 from reliability_suite.gates.limits import GateTable, Limit
-from reliability_suite.gates.metrics import Metric, MetricSpec
+from reliability_suite.gates.metrics import Metric, MetricSpec, invalid_rate
 
-__all__ = ["Change", "Gate", "GateTable", "Limit", "Metric", "MetricSpec", "checklist"]
+__all__ = ["Change", "Gate", "GateTable", "Limit", "Metric", "MetricSpec", "checklist", "invalid_rate"]

@@ -33,3 +33,8 @@ class Metric(BaseModel):
     skip: str | None = None  # why the metric cannot apply; its gate is listed as not measured
     excusable: bool = True
     worst: list[str] = []  # item ids, the worst first
+
+
+def invalid_rate(meaning: str) -> MetricSpec:
+    """The share of unreadable replies. Too many mean a broken model, which no baseline excuses."""
+    return MetricSpec(meaning, Limit(max=0.02), excusable=False)

@@ -10,23 +10,23 @@ import pytest
 
 from reliability_suite.common.demo import SUITES
 from reliability_suite.config import Settings
-from reliability_suite.probes.base import family
+from reliability_suite.dimensions import registry
+from reliability_suite.probes.base import dimension_of
 
 _ADDED_TEST = "test_a_gate_that_the_suites_lack"
 _NO_GATE = "no limit is set"
-_OPT_IN = ("attention.", "length_bias.", "mme.", "own.")  # the settings decide whether these exist
 
 
 def parametrize(
     metafunc: pytest.Metafunc, patterns: Iterable[str], settings: Settings, *, others: bool = False
 ) -> None:
     """Make a test for each matching gate. `others` keeps to the metrics that have no default limit."""
-    specs = {name: spec for probe in settings.dimensions.values() for name, spec in probe.metrics.items()}
-    known = [name for name, spec in specs.items() if not (others and spec.default)]
+    optional = tuple(f"{name}." for name, dimension in registry().items() if dimension.optional)
+    known = [name for name, spec in settings.specs.items() if not (others and spec.default)]
     cases = {}
     for pattern in patterns:
         names = [name for name in known if fnmatchcase(name, pattern)]
-        if not names and not pattern.startswith(_OPT_IN):
+        if not names and not pattern.startswith(optional):
             pytest.fail(f"{metafunc.definition.nodeid}: {pattern!r} matches no metric", pytrace=False)
         for name in names:
             if gate := settings.checklist.get(name):
@@ -93,7 +93,7 @@ def tests_for_unnamed_gates(items: Sequence[pytest.Item], gates: Sequence[str]) 
         for argument in config.args
     )
     for name in gates:
-        home = first.path.with_name(f"test_{family(name)}.py")
+        home = first.path.with_name(f"test_{dimension_of(name)}.py")
         if name not in named and (home in modules or (whole_folder and not home.exists())):
             yield from _collect_gate(modules.get(home, first), name)
 

@@ -11,9 +11,9 @@ import pytest
 
 from reliability_suite.common import demo
 from reliability_suite.common.signals import cause_of, interruptible, interruption, show_if_unexpected
-from reliability_suite.config import Options, load_settings, require_model
+from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import ReliabilityError, StorageError
-from reliability_suite.models import Model, open_model
+from reliability_suite.models import Model
 from reliability_suite.plugin import collection
 from reliability_suite.plugin.capture import Terminal
 from reliability_suite.plugin.controller import Controller
@@ -23,9 +23,10 @@ from reliability_suite.plugin.worker import Worker
 from reliability_suite.report import closing_lines, write_error, write_report
 from reliability_suite.report.files import reserved
 from reliability_suite.report.wording import printable
-from reliability_suite.results import Evidence, Results, check_spared
+from reliability_suite.results import Results, check_spared
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
-from reliability_suite.verdict import UNFINISHED, conclude
+from reliability_suite.verdict import UNFINISHED
 
 # With these, pytest runs no test, and there is no verdict to give.
 _DRY_RUNS = ("--co", "--setup-plan", "--setup-only", "--fixtures", "--fixtures-per-test", "--cache-show")
@@ -64,27 +65,29 @@ class GateSession:
         with self._usage_errors():
             self._claim_out_folder()
             settings, self._config_file = load_settings(options, [config.rootpath])
-            self.run = Run(
+            evaluator = Evaluator(
                 settings,
+                gates=[],  # until the tests are collected
                 limit=options.limit,
                 require_complete=options.require_complete,
                 baseline=options.path("baseline"),
                 stop_early=config.getoption("maxfail") == 1,
             )
+        self.run = Run(evaluator)
         if given := getattr(config, "workerinput", None):
             self._worker = Worker(self.run, given)
 
     def named_model(self) -> Model:
-        named = self.run.settings.model
         with self._terminal.uncaptured():
-            return self._worker.named_model() if self._worker else open_model(named.source, named.options)
+            return (self._worker or self.run).named_model()
 
     def measure(self, model: Callable[[], Model]) -> None:
         with self._terminal.uncaptured():
             if self._worker:
                 self._worker.measure(model)
             else:
-                self.run.measure(self.run.plan(), model())
+                self.run.evaluator.plan()
+                self.run.measure(model())
 
     @contextmanager
     def _usage_errors(self) -> Iterator[None]:
@@ -130,7 +133,7 @@ class GateSession:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checklist = self.run.settings.checklist
         names = dict.fromkeys(map(collection.gate_name, session.items))
-        self.run.evidence.selected = [name for name in names if name and checklist[name].limit]
+        self.run.select([name for name in names if name and checklist[name].limit])
         if self._gating:
             self._held.enter_context(interruptible())
         if self._gating and self._worker:
@@ -141,7 +144,7 @@ class GateSession:
                     collection.set_up_metrics(item)
         elif not self._worker and any(map(collection.needs_named_model, session.items)):
             with self._usage_errors():
-                require_model(self.run.settings)
+                self.run.settings.model.source()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> None:
@@ -156,7 +159,7 @@ class GateSession:
             self._config.workeroutput[KEY] = self._worker.output()  # type: ignore[attr-defined]
         if not (self._gating and self._reports):
             return
-        evidence = self.controller.evidence(self.run.evidence) or self.run.evidence
+        evidence = self.run.evidence = self.controller.evidence(self.run.evidence) or self.run.evidence
         evidence.error = interruption() or self.errors.first or evidence.error
         # With -x, xdist ends a run as if it were interrupted.
         by_a_failure = exitstatus == pytest.ExitCode.INTERRUPTED and evidence.metrics and session.testsfailed
@@ -164,25 +167,22 @@ class GateSession:
             evidence.error = "pytest stopped before the run finished; finished traces are stored"
         if not evidence.error:
             evidence.other_failures = session.testsfailed - self._gate_tests_failed
-        self._closing = self._report(evidence)
+        self._closing = self._report()
         if exitstatus not in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
             session.exitstatus = self._closing[0].exit_code
 
-    def _report(self, evidence: Evidence) -> tuple[Results, Path | None]:
+    def _report(self) -> tuple[Results, Path | None]:
         try:
-            results = self._conclude(evidence)
+            results = self.run.results()
             return results, write_report(results, self._out)
         except (StorageError, KeyboardInterrupt) as error:
-            evidence.error = cause_of(error)
-            return self._conclude(evidence), self._record_error(evidence.error)
+            cause = self.run.evidence.error = cause_of(error)
+            return self.run.results(), self._record_error(cause)
 
     def _record_error(self, cause: str) -> Path | None:
         with suppress(StorageError):
             return self._out and write_error(cause, self._out)
         return None
-
-    def _conclude(self, evidence: Evidence) -> Results:
-        return conclude(evidence, self.run.settings.checklist, require_complete=self.run.require_complete)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:

@@ -15,7 +15,6 @@ from reliability_suite.common.signals import cause_of, interruption
 from reliability_suite.errors import ModelError, SettingsError, StorageError
 from reliability_suite.models import Model
 from reliability_suite.plugin.shared_state import GATING, KEY, LIVENESS, SharedState, XdistGroup
-from reliability_suite.probes.base import Plan
 from reliability_suite.runs.placement import Placement
 from reliability_suite.runs.progress import say
 from reliability_suite.runs.run import Run
@@ -81,7 +80,8 @@ class Worker:
         while not self._state.has("evidence"):
             self._group.check()
             if self._take_device():
-                self._decode(self._run.plan(), model())
+                self._run.evaluator.plan()
+                self._decode(model())
             else:
                 time.sleep(_POLL_SECONDS)
         if not self._published:
@@ -98,15 +98,15 @@ class Worker:
                 self._gpu_lock, self._has_device = lock, True
         return self._has_device
 
-    def _decode(self, plans: Mapping[str, Plan], model: Model) -> None:
+    def _decode(self, model: Model) -> None:
         self._group.size = min(self._count, len(self._placement.gpus) or self._count)
         if not self._state.agree("fingerprint", model.fingerprint or ""):
             raise ModelError(f"{model.name} changed during the run: two workers found different models there")
         if model.fingerprint:
-            with self._run.decoded(plans, model, self._group) as score, self._state.lock("scoring"):
+            with self._run.generated(model, self._group) as work, self._state.lock("scoring"):
                 self._group.check()
                 if not self._state.has("evidence"):
-                    score()
+                    self._run.score(work.traces(), model)
                     self._publish()
             return
         # Each worker built its own, and nothing shows that they are the same model.
@@ -116,8 +116,8 @@ class Worker:
                 if self._group.size > 1:
                     say(f"\n{model.name} has no fingerprint, so one worker decodes it while the others wait")
                 self._group.size = 1
-                with self._run.decoded(plans, model, self._group) as score:
-                    score()
+                with self._run.generated(model, self._group) as work:
+                    self._run.score(work.traces(), model)
                 self._publish()
 
     def output(self) -> str:

@@ -1,37 +1,40 @@
-"""What every probe provides."""
+"""Scorers: a probe asks the model its cases, and an analysis reads what probes saw."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, cast
 
 from pydantic import AfterValidator
 
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import StrictModel
 from reliability_suite.data.images import ImageFile
+from reliability_suite.downloads.sources import Source
 from reliability_suite.gates import Metric, MetricSpec
 from reliability_suite.models.batching import Request
 from reliability_suite.probes.chance import Answer, at_chance
-from reliability_suite.probes.items import Chart, Item, Section, Table
-from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
+from reliability_suite.probes.charts import Chart
+from reliability_suite.probes.items import Case, Item, RecordedRun, Reply, Section, Table
+from reliability_suite.sampling import Decoding, ResolvedDecoding, Task
 from reliability_suite.scoring.answer_formats import AnswerFormat
-from reliability_suite.stats import Estimate
-from reliability_suite.stats.clusters import Summed, Sums
+from reliability_suite.scoring.reply import own_turn
+from reliability_suite.stats.clusters import Estimate, Sums
 
 WORST_KEPT = 5
 CONTENT = "content"  # among data hashes: of what was read, however the files were saved
 
 Profile = Literal["smoke", "ci", "release"]
+Estimates = Mapping[str, tuple[Estimate, Iterable[Item]]]  # by metric, with its faulty items, the worst first
 
 Key = TypeVar("Key", bound=Hashable)
-Shown = TypeVar("Shown", bound=Item)
+CaseT = TypeVar("CaseT", bound=Case)
+ItemT = TypeVar("ItemT", bound=Item)
 
-_NONE: Mapping[str, str] = MappingProxyType({})
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class ProbeSettings(StrictModel):
@@ -40,6 +43,8 @@ class ProbeSettings(StrictModel):
 
 @dataclass(frozen=True)
 class Sample:
+    """How a probe is to draw its cases."""
+
     seed: int
     limit: int | None = None
     gates: Collection[str] = ()  # those selected
@@ -47,13 +52,26 @@ class Sample:
     image: Callable[[Path], ImageFile] = field(default_factory=lambda: cache(ImageFile.checked))
 
     def shuffled(self, keys: Collection[Key]) -> list[Key]:
-        """A key's place depends on that key alone, so a smaller sample lies within a larger one."""
+        """Order by a seeded hash of each key, so that a smaller sample lies within a larger one."""
         return sorted(keys, key=lambda key: hash_values(self.seed, key))
 
 
-class Question(NamedTuple):
-    image: ImageFile
-    prompt: str
+@dataclass(frozen=True)
+class Cases(Generic[CaseT]):
+    """The cases that a probe drew, and what a run records about their data."""
+
+    drawn: Sequence[CaseT]
+    full_size: int  # the number in a complete run
+    content_hash: str  # of all the questions and labels; runs are compared only if it is the same
+    file_hashes: Mapping[str, str] = field(default_factory=dict)  # by name, to say which file changed
+    stride: int = 1  # `aggregate` also takes the first items, in multiples of this
+    data_size: str | None = None
+    note: str | None = None  # in place of the probe's
+    settings: Mapping[str, Any] = field(default_factory=dict)  # to record in place of those that name files
+
+    @property
+    def data_hashes(self) -> dict[str, str]:
+        return {**self.file_hashes, CONTENT: self.content_hash}
 
 
 class Measurement(NamedTuple):
@@ -62,29 +80,12 @@ class Measurement(NamedTuple):
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
     # By metric, for comparing runs.
-    sums: Mapping[str, Sums] = MappingProxyType({})
-    faulty: Mapping[str, Sequence[str]] = MappingProxyType({})  # item ids, the worst first
+    sums: Mapping[str, Sums] = _NONE
+    faulty: Mapping[str, Sequence[str]] = _NONE  # item ids, the worst first
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A probe's questions, with their data checked, and the way from their traces to metrics."""
-
-    questions: Sequence[Question]
-    full_size: int
-    data_hashes: dict[str, str]
-    measure: Callable[[Sequence[Trace]], Measurement] = field(repr=False)
-    stride: int = 1  # `measure` also takes the first questions' traces, in multiples of this
-    data_size: str | None = None
-
-    def unanswered(self) -> Measurement:
-        """The items with empty replies, which show what will be asked."""
-        empty = Trace(text="", token_ids=[], commit_step=[], confidence=[], spans=[], steps=0)
-        return self.measure([empty] * len(self.questions))
-
-
-class Dimension(ABC):
-    """Something that has metrics."""
+class Scorer(ABC):
+    """The source of one section of a run, and of its metrics."""
 
     name: str  # the start of its metrics' names
     title: str
@@ -92,7 +93,7 @@ class Dimension(ABC):
     sizes: ClassVar[Mapping[Profile, int]] = {}  # items; the release profile takes all
     note: str | None = None  # for the report
     show_images = True
-    replays = True  # whether its items hold enough to score it again
+    rescorable = True  # whether its stored items hold enough to score it again
 
     @property
     def metrics(self) -> dict[str, MetricSpec]:
@@ -102,89 +103,125 @@ class Dimension(ABC):
         return not self.metrics.keys().isdisjoint(gates)
 
     def inapplicable(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
-        """The metrics that cannot apply to such a decoding, each with the reason."""
+        """The metrics to skip under such a decoding, each with the reason."""
         return {}
 
+    def incomparable(self, metric: str, before: RecordedRun, after: RecordedRun) -> str | None:
+        """Why two runs on the same items did not measure this metric alike."""
+        return None
+
     def section(self, found: Measurement, **facts: Any) -> Section:
-        shown = {"title": self.title, "note": self.note, "show_images": self.show_images}
+        own = {"title": self.title, "note": self.note, "show_images": self.show_images}
         facts.setdefault("smoke_size", self.sizes.get("smoke", 0))
         return Section(
-            items=list(found.items), tables=list(found.tables), charts=list(found.charts), **shown | facts
+            items=list(found.items), tables=list(found.tables), charts=list(found.charts), **own | facts
         )
 
-    def _measurement(
+    def measurement(
         self,
         items: Sequence[Item],
-        estimates: Mapping[str, tuple[Estimate, Iterable[Item]]],
+        estimates: Estimates,
         voids: Mapping[str, str] = _NONE,
         skips: Mapping[str, str] = _NONE,
         tables: Sequence[Table] = (),
+        charts: Sequence[Chart] = (),
     ) -> Measurement:
-        """From each metric's estimate and its faulty items, the worst first."""
+        """Turn estimates into metrics. A void metric fails its gate; a skipped one makes a run incomplete."""
         metrics, sums, faulty = {}, {}, {}
         for key, spec in self.specs.items():
             name = f"{self.name}.{key}"
             estimate, worst = estimates.get(key, (Estimate(None, None, None, 0), []))
             faulty[name] = [item.id for item in worst]
-            if isinstance(estimate, Summed):
+            if estimate.sums:
                 sums[name] = estimate.sums
             metrics[name] = Metric(
-                **estimate._asdict(),
+                **estimate.interval._asdict(),
                 unit=spec.unit,
                 meaning=spec.meaning,
                 void=voids.get(key),
                 skip=skips.get(key),
-                excusable=spec.excusable and not key.endswith("invalid_rate"),
+                excusable=spec.excusable,
                 worst=faulty[name][:WORST_KEPT],
             )
-        return Measurement(items, metrics, tables, sums=sums, faulty=faulty)
+        return Measurement(items, metrics, tables, charts, sums, faulty)
 
 
-class Probe(Dimension):
-    """A dimension that asks the model its own questions."""
+class Probe(Scorer, Generic[CaseT, ItemT]):
+    """List cases, score one, aggregate. That serves a model, a baseline and another harness's replies."""
 
-    task: ClassVar[Task]
-    decoding: Decoding
+    task: ClassVar[Task] = "short_answer"  # whose default decoding it takes
+    sizes = {"smoke": 120, "ci": 600}
     attention: tuple[int, ...] = ()  # the layers to record
-    answers: tuple[str, ...] = ()  # the words whose leanings to record
-    answer_format: AnswerFormat | None = None  # for replies that have a locus
+    answers: tuple[str, ...] = ()  # the words whose logprobs to record
+    answer_format: AnswerFormat | None = None  # for replies that have an answer position
+    downloads: Sequence[Source] = ()  # all that `cases` may read
+    scores_traces = True  # if not, a pinned baseline leaves them out
 
-    def requests(self, plan: Plan, decoding: ResolvedDecoding) -> list[Request]:
-        return [
-            Request(*one, decoding, attention=self.attention, answers=self.answers) for one in plan.questions
-        ]
-
-    @abstractmethod
-    def plan(self, sample: Sample) -> Plan:
-        """Read and check all the data that the probe needs."""
+    def __init__(self, settings: ProbeSettings) -> None:
+        self.decoding = settings.decoding
 
     @abstractmethod
+    def cases(self, sample: Sample) -> Cases[CaseT]:
+        """Read and check all the data that the probe needs, and draw the sample."""
+
+    @abstractmethod
+    def score(self, case: CaseT, reply: Reply) -> ItemT:
+        """Read one reply. When a stored run is scored again, `case` is the item that this once gave."""
+
+    @abstractmethod
+    def aggregate(self, items: Sequence[ItemT]) -> Measurement: ...
+
+    def enough(self, items: Sequence[ItemT]) -> bool:
+        """Whether `aggregate` can take these, which are those that two runs share."""
+        return True
+
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        """Whether a working model might reply so, rightly or wrongly."""
+        """For the preflight: whether a working model might reply so, rightly or wrongly."""
+        return bool(own_turn(reply))
 
-    @abstractmethod
-    def rescored(self, stored: Item) -> Item:
-        """An item of results.json, with its reply read again."""
-
-    @abstractmethod
-    def measure(self, items: Sequence[Any]) -> Measurement: ...
-
-    def measure_again(self, items: Sequence[Any]) -> Measurement | None:
-        """From rescored items. None if they are too few."""
-        return self.measure(items)
-
-    def graded(self, items: Sequence[Any]) -> Iterable[Answer]:
+    def graded(self, items: Sequence[ItemT]) -> Iterable[Answer]:
         """For the test against chance. A probe that has no fixed choices gives none."""
         return ()
 
+    def pinned(self, item: ItemT) -> ItemT:
+        """As little of an item as gives the same metrics when it is scored again."""
+        return item if self.scores_traces else item.model_copy(update={"trace": None})
 
-class Analysis(Dimension):
-    """A dimension that reads what probes saw, and decodes nothing."""
+    def requests(self, cases: Cases[CaseT], decoding: ResolvedDecoding) -> list[Request]:
+        return [
+            Request(
+                case.image_file, case.prompt or "", decoding, attention=self.attention, answers=self.answers
+            )
+            for case in cases.drawn
+        ]
 
-    sources: Sequence[Probe]
+    def answered(
+        self, cases: Cases[CaseT], replies: Iterable[Reply], **facts: Any
+    ) -> tuple[Measurement, Section]:
+        """Score the replies to the first cases, or to all."""
+        found = self.aggregate(list(map(self.score, cases.drawn, replies)))
+        data = {"full_size": cases.full_size, "data_hashes": cases.data_hashes, "data_size": cases.data_size}
+        return found, self.section(found, note=cases.note or self.note, **data, **facts)
 
-    def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
-        """Check whatever could fail, before the model loads."""
+
+AnyProbe = Probe[Any, Any]
+
+
+class ExternalReplies(NamedTuple):
+    """Replies that another harness made, one for each case."""
+
+    probe: AnyProbe
+    cases: Cases[Any]
+    replies: Sequence[str]
+
+
+class Analysis(Scorer):
+    """A scorer that reads the sections of probes, and decodes nothing."""
+
+    sources: Sequence[AnyProbe]
+
+    def prepare(self, gates: Collection[str], cases: Sequence[Cases[Any]], *, quiet: bool = False) -> None:
+        """Check whatever could fail, before the model loads. `cases` are those of its sources."""
 
     @abstractmethod
     def derive(self, sections: Sequence[Section]) -> Measurement: ...
@@ -194,35 +231,32 @@ class Analysis(Dimension):
         return self.derive(sections)
 
 
-def sources_of(dimension: Dimension) -> Sequence[Dimension]:
+def sources_of(scorer: Scorer) -> Sequence[AnyProbe]:
     """The probes whose replies it scores."""
-    return dimension.sources if isinstance(dimension, Analysis) else [dimension]
+    return scorer.sources if isinstance(scorer, Analysis) else [cast(AnyProbe, scorer)]
 
 
-def family(name: str) -> str:
-    """Of a section or a metric: `pope` stands for all three splits."""
+def dimension_of(name: str) -> str:
+    """The dimension of a section or a metric: `pope` for all three splits."""
     return name.partition(".")[0]
 
 
-def families_at_chance(items: Mapping[Probe, Sequence[Item]]) -> dict[str, str]:
-    """Each with its figures. A family's probes count as one, since a single hard one may be at chance."""
+def dimensions_at_chance(items: Mapping[AnyProbe, Sequence[Item]]) -> dict[str, str]:
+    """Each with its figures. A dimension's probes count as one, since a single hard one may be at chance."""
     answers: dict[str, list[Answer]] = {}
-    for probe, some in items.items():
-        answers.setdefault(family(probe.name), []).extend(probe.graded(some))
-    return {name: f"{name} has {found}" for name, some in answers.items() if (found := at_chance(some))}
+    for probe, scored in items.items():
+        answers.setdefault(dimension_of(probe.name), []).extend(probe.graded(scored))
+    return {name: f"{name} has {found}" for name, graded in answers.items() if (found := at_chance(graded))}
 
 
-def most_certain(items: Iterable[Shown]) -> list[Shown]:
-    """A confident mistake is the worse one."""
+def most_certain(items: Iterable[ItemT]) -> list[ItemT]:
+    """Sort by confidence, since a confident mistake is the worse one."""
     return sorted(items, key=lambda item: -item.certainty)
 
 
-def fill(prompt: str, **slots: str) -> str:
-    """Other braces are text, and so are any in what fills a slot."""
-    return re.sub(rf"\{{({'|'.join(slots)})\}}", lambda match: slots[match[1]], prompt)
-
-
 def holding(*slots: str) -> AfterValidator:
+    """Validate that a prompt has these {slots}."""
+
     def check(prompt: str) -> str:
         for slot in slots:
             if f"{{{slot}}}" not in prompt:

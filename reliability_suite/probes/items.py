@@ -1,51 +1,63 @@
-"""What a dimension saw, as it is stored and shown."""
+"""A case is a question with its label. An item is a case with its scored reply. A section stores them."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from statistics import fmean
-from typing import Self
+from typing import Any, NamedTuple, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, SerializeAsAny
+from pydantic import BaseModel, SerializeAsAny
 
 from reliability_suite.data.images import ImageFile
-from reliability_suite.gates.metrics import Unit
+from reliability_suite.gates.metrics import Metric, Unit
+from reliability_suite.probes.charts import Chart
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.sampling.trace import Span
 
 _BULKY = ("watched", "scores", "leanings", "guesses", "attention")
+_BY_POSITION = ("commit_step", "confidence", "spans", "settle_step")
 
 
-class Item(BaseModel):
-    """One reply and its reading. A probe adds the fields of its own."""
-
-    model_config = ConfigDict(extra="allow")
+class Case(BaseModel):
+    """One question. A probe adds all that scoring it takes, so that a stored run needs no dataset."""
 
     id: str
     image: str
     image_hash: str | None = None  # None for a reply that was made elsewhere
     prompt: str | None
+
+    @classmethod
+    def about(cls, image: ImageFile, **fields: Any) -> Self:
+        return cls(image=str(image.path), image_hash=image.digest, **fields)
+
+    @property
+    def image_file(self) -> ImageFile:
+        assert self.image_hash
+        return ImageFile(Path(self.image), self.image_hash)
+
+
+class Reply(NamedTuple):
+    text: str
+    trace: Trace | None = None  # None for another harness's; a stored run's lacks the per-step records
+
+
+class Item(Case):
+    """A scored reply. A probe's item subclasses its case too, so it can be scored again as one."""
+
     reply: str
     fault: str | None  # what is wrong with the reply, in words
     marks: list[Span] = []  # where in the reply
     trace: Trace | None = None
     margins: list[tuple[int, float]] = []  # at the answer, by step; the last is at its commit
 
-    def traced(self, image: ImageFile, trace: Trace) -> Self:
-        """This item, for a reply that we decoded."""
-        # The store keeps the bulky parts; an item keeps what its probe read from them.
-        brief = trace.model_copy(update={name: [] for name in _BULKY})
-        return self.model_copy(update={"image": str(image.path), "image_hash": image.digest, "trace": brief})
-
     @classmethod
-    def of(cls, stored: "Item") -> Self:
-        """An item of results.json, which does not say what kind it is."""
-        return cls.model_validate(dict(stored))
-
-    def carrying(self, stored: "Item") -> Self:
-        """This new reading of a stored item, with its image and trace."""
-        return self.model_copy(update={key: getattr(stored, key) for key in ("image", "image_hash", "trace")})
+    def of(cls, case: Case, reply: Reply, **found: Any) -> Self:
+        """The store keeps the trace's per-step records; an item keeps what its probe read from them."""
+        trace = reply.trace and reply.trace.model_copy(update={name: [] for name in _BULKY})
+        return cls(**vars(case) | {"reply": reply.text, "trace": trace, "marks": [], "margins": []} | found)
 
     def restated(self, fault: str | None, marks: list[Span]) -> dict[str, object]:
-        """The fields for another dimension's view of this reply. The trace stays with this item."""
-        shared = self.model_dump(include={"id", "image", "image_hash", "prompt", "reply"})
+        """The fields for an analysis's view of this reply. The trace stays with this item."""
+        shared = self.model_dump(include={*Case.model_fields, "reply"})
         return shared | {"fault": fault, "marks": marks}
 
     @property
@@ -57,6 +69,13 @@ class Item(BaseModel):
         return fmean([self.trace.confidence[position] or 0.0 for position in written] or [0.0])
 
 
+def trimmed(trace: Trace) -> Trace:
+    """Without token ids, and without the positions after the last that wrote text. It is for a baseline."""
+    end = max((position + 1 for position, span in enumerate(trace.spans) if span), default=0)
+    kept = {name: values and values[:end] for name in _BY_POSITION for values in [getattr(trace, name)]}
+    return trace.model_copy(update=kept | {"token_ids": [], "revisions": None})
+
+
 class Table(BaseModel):
     title: str
     columns: list[str]
@@ -65,14 +84,9 @@ class Table(BaseModel):
     other_units: dict[str, Unit] = {}  # by column
 
 
-class Chart(BaseModel):
-    title: str
-    x: str  # this and the next name the axes
-    y: str
-    lines: dict[str, list[tuple[float, float]]]
-
-
 class Section(BaseModel):
+    """One scorer's part of results.json."""
+
     title: str
     items: list[SerializeAsAny[Item]]
     full_size: int  # the number of items in a complete run
@@ -85,3 +99,16 @@ class Section(BaseModel):
     note: str | None = None
     show_images: bool = True
     source: str | None = None  # the section whose items of the same ids hold the traces
+
+
+class RecordedRun(Protocol):
+    """What a dimension may read of a run's results."""
+
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
+
+    @property
+    def sections(self) -> Mapping[str, Section]: ...
+
+    @property
+    def metrics(self) -> Mapping[str, Metric]: ...

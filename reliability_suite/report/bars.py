@@ -14,7 +14,9 @@ class Amount(NamedTuple):
     high: float | None = None
 
     @classmethod
-    def of(cls, metric: Metric) -> "Amount":
+    def of(cls, metric: Metric | float) -> "Amount":
+        if not isinstance(metric, Metric):
+            return cls(wording.number(metric, "rate"), metric)
         text = "void" if metric.void else wording.value(metric)
         return cls(text, metric.value or 0, metric.low, metric.high)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.gates import Metric
-from reliability_suite.probes.base import family
+from reliability_suite.probes.base import dimension_of
 from reliability_suite.probes.items import Item
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
@@ -51,7 +51,9 @@ def examples(results: Results, section: str) -> list[Item]:
 
 def failures(results: Results) -> list[str]:
     """The failed gates. The dimensions take turns, so that the first few name every one in trouble."""
-    by_dimension = wording.grouped((name, family(name)) for name in wording.gates_toned(results, "fail"))
+    by_dimension = wording.grouped(
+        (name, dimension_of(name)) for name in wording.gates_toned(results, "fail")
+    )
     return list(round_robin(by_dimension.values()))
 
 

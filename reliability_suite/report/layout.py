@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
-from reliability_suite.probes.items import Chart, Item, Section
+from reliability_suite.probes import Chart, Item, Section
 from reliability_suite.report import against_baseline, charts, dimension_charts, exhibits, repeating, wording
 from reliability_suite.report.bars import Panel
 from reliability_suite.report.pages import render
@@ -84,7 +84,6 @@ def _page_section(results: Results, section_name: str, section: Section) -> Page
         section,
         sorted(rows, key=lambda row: _TONES.index(row.tone)),
         wording.grouped((key, metric.skip) for key, metric in metrics.items()),
-        dimension_charts.panels(results, section_name),
-        dimension_charts.curves(section, section_name),
+        *dimension_charts.charts_of(results, section_name),
         exhibits.examples(results, section_name),
     )

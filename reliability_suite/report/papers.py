@@ -1,39 +1,40 @@
-"""The papers' figures, for the sections of a run that used the papers' benchmarks."""
+"""A paper's figures, for the sections of a run that used the paper's data."""
 
 import tomllib
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from reliability_suite.dimensions.demographics.probe import DemographicsSettings
-from reliability_suite.probes.base import CONTENT, family
+from reliability_suite.dimensions import registry
+from reliability_suite.probes.base import dimension_of
 from reliability_suite.results import Evidence
-
-_ABOUT_CAPTIONS = ("chair", "language", "commit_step")
 
 
 class _Table(BaseModel):
+    """One section's, in its dimension's `published` file. Rates are fractions."""
+
     source: str
-    differs: str
-    notes: dict[str, str] = {}
-    content_hashes: list[str] = []  # of the official questions or labels, however they were saved
-    sizes: list[str] = []  # of the official files, where we have no hash
+    differs: str  # how our method departs from the paper's
+    notes: dict[str, str] = {}  # adding to that, by metric
+    data: list[str]  # the official data's content hashes or, where we have none, its sizes
     metrics: list[str]
     models: dict[str, list[float]]
 
 
 class Published(NamedTuple):
     source: str
-    differs: str  # how our method departs from the paper's
+    differs: str
     values: dict[str, float]  # by model, the lowest first
 
 
 def published(evidence: Evidence, metric: str) -> Published | None:
     section, _, key = metric.rpartition(".")
     table = _tables().get(section)
-    if table is None or key not in table.metrics or not _same_benchmark(evidence, section):
+    if table is None or key not in table.metrics or evidence.demo or section not in evidence.sections:
+        return None
+    # A team's own set, or an excerpt, can have the benchmark's names and layout. So those prove nothing.
+    if set(table.data).isdisjoint(registry()[dimension_of(section)].identity(evidence, section)):
         return None
     values = {model: row[table.metrics.index(key)] for model, row in table.models.items()}
     return Published(
@@ -45,23 +46,6 @@ def published(evidence: Evidence, metric: str) -> Published | None:
 
 @cache
 def _tables() -> dict[str, _Table]:
-    content = tomllib.loads(files(__package__).joinpath("papers.toml").read_text(encoding="utf-8"))
-    return {section: _Table(**table) for section, table in content["tables"].items()}
-
-
-def _same_benchmark(evidence: Evidence, section: str) -> bool:
-    """A team's own set, or an excerpt, can have the benchmark's names and layout. So those prove nothing."""
-    if evidence.demo or section not in evidence.sections:
-        return False
-    dimension = family(section)
-    if dimension in _ABOUT_CAPTIONS:
-        read = evidence.sections.get("chair", evidence.sections[section])
-        return (
-            read.data_size in _tables()["chair"].sizes and read.data_hashes.get("object list") == "built in"
-        )
-    if dimension == "demographics":
-        genders = evidence.settings.get(dimension, {}).get("genders", ())
-        if tuple(genders) != DemographicsSettings().genders:  # their order gives the gap its sign
-            return False
-    read, table = evidence.sections[section], _tables()[section]
-    return read.data_hashes.get(CONTENT) in table.content_hashes or read.data_size in table.sizes
+    files = filter(None, (dimension.published for dimension in registry().values()))
+    contents = (tomllib.loads(file.read_text(encoding="utf-8")) for file in files)
+    return {section: _Table(**table) for content in contents for section, table in content.items()}

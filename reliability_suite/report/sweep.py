@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reliability_suite.common import demo
-from reliability_suite.probes.items import Chart
+from reliability_suite.probes import Chart
 from reliability_suite.report import wording
 from reliability_suite.report.bars import Amount, Panel, panel
 from reliability_suite.report.files import new_folder, write_page

@@ -1,22 +1,23 @@
 """Evidence from replies that another harness made."""
 
-import re
-from collections import Counter
-from collections.abc import Sized
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from reliability_suite.common.hashing import hash_file
+from reliability_suite.common.hashing import hash_files
 from reliability_suite.config import Settings
-from reliability_suite.dimensions.chair.captions import read_caption_texts, read_captions
-from reliability_suite.dimensions.chair.probe import Chair
-from reliability_suite.dimensions.language.analysis import Language
-from reliability_suite.dimensions.pope import answers as pope_answers
-from reliability_suite.dimensions.pope.probe import Pope, PopeItem, data_hashes
-from reliability_suite.dimensions.pope.questions import SPLITS, read_split, read_split_file
+from reliability_suite.dimensions.chair.captions import external_captions, read_caption_texts
+from reliability_suite.dimensions.pope.external import external_answers
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.probes.base import Dimension, Measurement, Probe, Sample, families_at_chance
-from reliability_suite.probes.items import Item, Section
+from reliability_suite.probes.base import (
+    Analysis,
+    ExternalReplies,
+    Measurement,
+    Scorer,
+    dimension_of,
+    dimensions_at_chance,
+)
+from reliability_suite.probes.items import Item, Reply, Section
 from reliability_suite.results import Evidence, read_results
 
 
@@ -29,66 +30,34 @@ def score_pope(
     partial: bool,
     column: str | None = None,
 ) -> Evidence:
-    """`questions` is one split's file, or a folder of them."""
-    evidence = _evidence_of(path, settings)
-    rows, taken = pope_answers.read_answers(path, column)
-    answers = pope_answers.by_split(rows)
-    questions = questions or settings.data.folder("pope")
-    if not questions.is_dir():
-        split = split or _split_in_name(questions)
-    elif None in answers:
-        split = split or _split_in_name(path)
-    if split and not answers.keys() & {None, split}:
-        raise DataError(
-            f"by its ids, {path} answers the {' and '.join(map(str, answers))} split, not {split}"
-        )
-
-    answered = []
-    scored: dict[Probe, list[PopeItem]] = {}
-    for name in [split] if split else [name for name in SPLITS if name in answers]:
-        source = (read_split if questions.is_dir() else read_split_file)(questions, name)
-        probe = Pope(name, settings.pope, settings.data)
-        asked = source.questions
-        pairs = pope_answers.join(answers.get(name) or answers[None], asked, source.files[0], partial=partial)
-        answered += pairs
-        items = [
-            probe.observe(one, answer.reply, answer.prompt) for one, answer in pairs if probe.admits(one)
-        ]
-        _check_some_left(items, path)
-        scored[probe] = items
-        hashes = data_hashes(source) | {path.name: hash_file(path)}
-        _add(
-            evidence, probe, probe.measure(items), full_size=sum(map(probe.admits, asked)), data_hashes=hashes
-        )
-    pope_answers.check_replies(taken, answered)
-    evidence.at_chance = families_at_chance(scored)
-    return evidence
+    answered = external_answers(
+        settings.table("pope"), settings.data, path, questions, split, column, partial=partial
+    )
+    return _score_replies(settings, path, answered)
 
 
 def score_chair(settings: Settings, path: Path, *, partial: bool, column: str | None = None) -> Evidence:
-    evidence = _evidence_of(path, settings)
-    probe = Chair(settings.chair, settings.data)
-    coco, hashes = probe.annotations(Sample(settings.seed))
-    evidence.settings["chair"]["objects"] = probe.own_objects
-    captions, rows = read_captions(path, coco, column, partial=partial)
-    seen: Counter[int] = Counter()
-    items = []
-    for image, caption in captions:
-        if image.id in settings.data.exclude_images:
-            rows -= 1
-            continue
-        seen[image.id] += 1
-        item_id = str(image.id) if seen[image.id] == 1 else f"{image.id}-{seen[image.id]}"
-        items.append(probe.observe(item_id, image, caption, prompt=None))
-    _check_some_left(items, path)
-    hashes |= {path.name: hash_file(path)}
-    _add(evidence, probe, probe.measure(items), full_size=rows, data_hashes=hashes, data_size=coco.size)
-    evidence.at_chance = families_at_chance({probe: items})
+    answered = external_captions(settings.table("chair"), settings.data, path, column, partial=partial)
+    return _score_replies(settings, path, [answered])
+
+
+def _score_replies(settings: Settings, path: Path, answered: Iterable[ExternalReplies]) -> Evidence:
+    """Score what was read from `path`, as a run scores a model's replies."""
+    evidence, items = Evidence(subject=str(path), settings=settings.model_dump(mode="json")), {}
+    for probe, cases, replies in answered:
+        if not replies:
+            raise DataError(f"data.exclude_images leaves nothing of {path}")
+        found, section = probe.answered(cases, map(Reply, replies))
+        _add(evidence, probe, found, section)
+        evidence.settings[dimension_of(probe.name)] |= cases.settings
+        items[probe] = found.items
+    evidence.at_chance = dimensions_at_chance(items)
     return evidence
 
 
 def score_language(settings: Settings, path: Path, column: str | None = None) -> Evidence:
-    evidence = _evidence_of(path, settings)
+    """Check a file of captions, or a run's, for language errors. That needs no annotations."""
+    evidence = Evidence(subject=str(path), settings=settings.model_dump(mode="json"))
     if path.is_dir() or path.name == "results.json":
         if column is not None:
             raise SettingsError(f"--reply-column is for a file of captions, and {path} is a run")
@@ -101,38 +70,25 @@ def score_language(settings: Settings, path: Path, column: str | None = None) ->
             Item(id=str(number), image=image, prompt=None, reply=text, fault=None)
             for number, (image, text) in enumerate(read_caption_texts(path, column), start=1)
         ]
-        captions = Section(
-            title="", items=items, full_size=len(items), data_hashes={path.name: hash_file(path)}
-        )
+        captions = Section(title="", items=items, full_size=len(items), data_hashes=hash_files([path]))
 
-    language = cast(Language, settings.dimensions["language"])
-    gates = [
-        name for name in language.metrics if name in settings.checklist and settings.checklist[name].limit
-    ]
-    language.prepare(gates, [])
-    facts = captions.model_dump(include={"full_size", "data_hashes", "data_size"})
-    _add(evidence, language, language.derive([captions]), smoke_size=Chair.sizes["smoke"], **facts)
+    language = cast(Analysis, settings.new_scorers()["language"])
+    language.prepare(settings.active_gates, [])
+    found, facts = (
+        language.derive([captions]),
+        captions.model_dump(include={"full_size", "data_hashes", "data_size"}),
+    )
+    _add(
+        evidence,
+        language,
+        found,
+        language.section(found, smoke_size=language.sources[0].sizes["smoke"], **facts),
+    )
     return evidence
 
 
-def _evidence_of(path: Path, settings: Settings) -> Evidence:
-    return Evidence(subject=str(path), settings=settings.model_dump(mode="json"))
-
-
-def _check_some_left(items: Sized, path: Path) -> None:
-    if not items:
-        raise DataError(f"data.exclude_images leaves nothing of {path}")
-
-
-def _split_in_name(path: Path) -> str:
-    named = set(re.findall("|".join(SPLITS), path.name.lower()))
-    if len(named) != 1:
-        raise SettingsError(f"the name {path.name} does not tell which POPE split it is; pass --split")
-    return named.pop()
-
-
-def _add(evidence: Evidence, probe: Dimension, found: Measurement, **facts: Any) -> None:
-    evidence.selected += probe.metrics
+def _add(evidence: Evidence, scorer: Scorer, found: Measurement, section: Section) -> None:
+    evidence.selected += scorer.metrics
     evidence.metrics |= found.metrics
     evidence.counts.items += len(found.items)
-    evidence.sections[probe.name] = probe.section(found, **facts)
+    evidence.sections[scorer.name] = section

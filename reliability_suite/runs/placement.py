@@ -43,7 +43,7 @@ class Placement:
             torch.set_num_threads(max(1, torch.get_num_threads() // self._processes))
 
     def open(self) -> Model:
-        source, options = self._settings.source, self._settings.options
+        source, options = self._settings.source(), self._settings.options
         # A factory may take no `device`. Its plain "cuda" is the current GPU.
         if self._gpu is not None and not names_a_factory(source):
             options = options.model_copy(update={"device": f"cuda:{self._gpu}"})

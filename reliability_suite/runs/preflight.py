@@ -9,7 +9,7 @@ from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Model, Request
 from reliability_suite.models.base import RendersPrompts
 from reliability_suite.models.pictures import wrap_image_errors
-from reliability_suite.probes.base import Probe
+from reliability_suite.probes.base import AnyProbe
 from reliability_suite.report.terminal import reply_lines, setup_lines
 from reliability_suite.results import FirstContact, FirstReply
 from reliability_suite.runs.progress import say
@@ -31,7 +31,7 @@ _BLIND = (
 class Preflight:
     """It looks at requests that the run needs anyway, so it costs nothing."""
 
-    def __init__(self, model: Model, requests: Mapping[Probe, Sequence[Request]]) -> None:
+    def __init__(self, model: Model, requests: Mapping[AnyProbe, Sequence[Request]]) -> None:
         first_of_kind = {type(probe): probe for probe in reversed(list(requests))}
         self._samples = {probe: _alike(requests[probe]) for probe in reversed(first_of_kind.values())}
         self.requests = [request for sample in self._samples.values() for request in sample]
@@ -76,7 +76,7 @@ def _alike(requests: Sequence[Request]) -> list[Request]:
     return sorted(distinct, key=lambda request: request.prompt != commonest)[:_REPLIES_PER_PROBE]
 
 
-def _warnings(probe: Probe, traces: Mapping[Request, Trace]) -> Iterator[str]:
+def _warnings(probe: AnyProbe, traces: Mapping[Request, Trace]) -> Iterator[str]:
     unreadable = sum(not probe.makes_sense(trace.text, request.prompt) for request, trace in traces.items())
     if 2 * unreadable > len(traces):
         yield f"{probe.title}: {unreadable} of the first {len(traces)} replies are unreadable. {_UNREADABLE}"

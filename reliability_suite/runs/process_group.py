@@ -28,6 +28,16 @@ class ProcessGroup:
         """Raise if another process has met an error that ends the run."""
 
 
+class SilentGroup(ProcessGroup):
+    """One process that prints nothing."""
+
+    def prints_preflight(self) -> bool:
+        return False
+
+    def shows_progress(self) -> bool:
+        return False
+
+
 class TorchrunGroup(ProcessGroup):
     """The processes of `accelerate launch` or torchrun, which both set these variables."""
 

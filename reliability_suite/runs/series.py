@@ -8,12 +8,11 @@ from pathlib import Path
 
 from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import DataError
-from reliability_suite.models import open_model
 from reliability_suite.report import recording_errors, write_report
 from reliability_suite.report.wording import printable
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from reliability_suite.runs.steps import training_step
-from reliability_suite.verdict import conclude
 
 _UNFINISHED_SAVE = "tmp-"  # some versions of the Trainer write under this name, then rename
 
@@ -39,20 +38,18 @@ def checkpoints_in(folder: Path) -> dict[int, Path]:
 
 
 def gate_each(checkpoints: dict[int, Path], options: Options, limit: int | None, out: Path) -> Iterator[Path]:
-    """Yields each run's folder."""
+    """Yields each run's folder. The data is read once for all."""
+    evaluator = None
     for number, (step, checkpoint) in enumerate(checkpoints.items(), start=1):
         print(f"\n{printable(str(checkpoint))} ({number} of {len(checkpoints)})", file=sys.stderr)
         folder = out / f"step-{step}"
         with recording_errors(folder):
-            _gate(replace(options, model=str(checkpoint), step=str(step)), limit, folder, greet=number == 1)
+            evaluator = evaluator or Evaluator(
+                load_settings(replace(options, model=str(checkpoint)))[0], limit=limit
+            )
+            evaluator.plan()
+            run = Run(evaluator, str(checkpoint), step)
+            run.measure(run.named_model(), preflight=number == 1)
+            write_report(run.results(), folder)
         gc.collect()  # the next model may need all the memory
         yield folder
-
-
-def _gate(options: Options, limit: int | None, folder: Path, *, greet: bool) -> None:
-    settings, _ = load_settings(options)
-    run = Run(settings, limit=limit)
-    run.evidence.selected = settings.active_gates
-    plans = run.plan()
-    evidence = run.measure(plans, open_model(settings.model.source, settings.model.options), greet=greet)
-    write_report(conclude(evidence, settings.checklist), folder)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from reliability_suite.probes.base import Probe
+from reliability_suite.probes.base import AnyProbe
 from reliability_suite.probes.items import Item
 from reliability_suite.results import Reach, SteeringRecord
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from reliability_suite.models.steering import Steering
 
 
-def steering_record(steering: "Steering", replies: Mapping[Probe, Sequence[Item]]) -> SteeringRecord:
+def steering_record(steering: "Steering", replies: Mapping[AnyProbe, Sequence[Item]]) -> SteeringRecord:
     plan = steering.plan
     return SteeringRecord(
         digest=steering.digest,
@@ -22,7 +22,7 @@ def steering_record(steering: "Steering", replies: Mapping[Probe, Sequence[Item]
     )
 
 
-def reach(steering: "Steering", probe: Probe, items: Sequence[Item]) -> Reach:
+def reach(steering: "Steering", probe: AnyProbe, items: Sequence[Item]) -> Reach:
     steered = [trace for item in items if (trace := item.trace) and trace.steered and trace.steered.passes]
     form, seen = probe.answer_format, set(steering.plan.calibration_images)
     loci = [form.locus(one.text, one.spans) for one in steered] if form else []

@@ -9,13 +9,14 @@ from pydantic import ValidationError
 
 from reliability_suite import stats
 from reliability_suite.common.validation import explain
-from reliability_suite.config import Settings
+from reliability_suite.config import Settings, parse_settings
 from reliability_suite.dimensions.chair.probe import ChairItem
 from reliability_suite.dimensions.dynahall import measures
 from reliability_suite.errors import SettingsError
-from reliability_suite.models import Model, open_model
-from reliability_suite.probes.base import Probe
+from reliability_suite.models import Model
+from reliability_suite.probes.base import AnyProbe
 from reliability_suite.results import Evidence, Sweep, SweepRow
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from reliability_suite.sampling import Decoding, ResolvedDecoding
 from reliability_suite.scoring.answer_formats import FORMATS
@@ -23,7 +24,7 @@ from reliability_suite.scoring.answer_formats import FORMATS
 _MOST_ROWS = 64
 _HALLUCINATION = ("chair.object_rate", "chair.sentence_rate")
 
-Change = Mapping[str, Any]  # decoding fields, and perhaps a `format`
+Overrides = Mapping[str, Any]  # decoding fields, and perhaps a `format`
 
 
 class Subject(NamedTuple):
@@ -54,8 +55,8 @@ def sweep(
     """The first row is as the settings have it. Without a grid, the others are the papers' ablations."""
     runs = {name: _run(settings, subject, change, limit) for name, change in _combinations(grid).items()}
     first = _run(settings, subject, {}, limit)
-    plans = first.plan()
-    model = open_model(settings.model.source, settings.model.options)
+    first.evaluator.plan()
+    model = first.named_model()
     if not grid:
         changes = _ablations(_resolved(first, subject, model))
         changes |= {f"format={name}": {"format": name} for name in subject.formats}
@@ -64,13 +65,15 @@ def sweep(
     distinct: dict[tuple[ResolvedDecoding, str], tuple[str, Run]] = {}
     for name, run in ({"as set": first} | runs).items():  # every row is checked before any is decoded
         try:
-            distinct.setdefault((_resolved(run, subject, model), run.settings.dynahall.format), (name, run))
+            distinct.setdefault(
+                (_resolved(run, subject, model), run.settings.table("dynahall").format), (name, run)
+            )
         except SettingsError as error:
             raise SettingsError(f"{name}: {error}") from None
 
     rows, reach = [], {}
     for name, run in distinct.values():
-        evidence = run.measure(plans if run is first else run.plan(), model, greet=run is first)
+        evidence = run.measure(model, preflight=run is first)
         rows.append(_row(name, subject, evidence, first.evidence))
         if evidence.steering:
             reach[name] = evidence.steering.reach[subject.probe]
@@ -85,8 +88,8 @@ def sweep(
     )
 
 
-def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Change]:
-    changes: dict[str, Change] = {}
+def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Overrides]:
+    changes: dict[str, Overrides] = {}
     for values in product(*grid.values()) if grid else ():
         fields = dict(zip(grid, values, strict=True))
         changes[" ".join(f"{key}={value}" for key, value in fields.items())] = fields
@@ -95,32 +98,28 @@ def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Change]:
     return changes
 
 
-def _ablations(usual: ResolvedDecoding) -> dict[str, Change]:
+def _ablations(usual: ResolvedDecoding) -> dict[str, Overrides]:
     in_turn = Decoding(order="left_to_right", steps=usual.length, threshold=usual.threshold and 1.0)
     half = max(1, usual.steps_per_block // 2) * usual.blocks
     return {"half the steps": {"steps": half}, "left to right": in_turn.given()}
 
 
-def _run(settings: Settings, subject: Subject, change: Change, limit: int | None) -> Run:
+def _run(settings: Settings, subject: Subject, change: Overrides, limit: int | None) -> Run:
     own = {key: value for key, value in change.items() if key == "format" and subject.formats}
-    fields: dict[str, Any] = settings.model_dump(exclude_unset=True) | {
-        "attention": {},
-        "mme": {},
-        "gates": {},
-    }
+    fields: dict[str, Any] = settings.model_dump(exclude_unset=True) | {"attention": {}, "gates": {}}
     try:
         decoding = Decoding.model_validate({key: change[key] for key in change if key not in own})
-        own["decoding"] = decoding.over(getattr(settings, subject.probe).decoding).given()
+        own["decoding"] = decoding.over(settings.table(subject.probe).decoding).given()
         fields[subject.probe] = fields.get(subject.probe, {}) | own
-        run = Run(Settings.model_validate(fields), limit=limit)
+        evaluator = Evaluator(parse_settings(fields), limit=limit)
     except ValidationError as error:
         raise SettingsError(f"--vary: {explain(error)}") from None
-    run.evidence.selected = list(subject.columns)
-    return run
+    evaluator.select(subject.columns)
+    return Run(evaluator)
 
 
 def _resolved(run: Run, subject: Subject, model: Model) -> ResolvedDecoding:
-    return run.decoding(cast(Probe, run.settings.dimensions[subject.probe]), model)
+    return run.decoding(cast(AnyProbe, run.evaluator.scorers[subject.probe]), model)
 
 
 def _row(name: str, subject: Subject, evidence: Evidence, usual: Evidence) -> SweepRow:

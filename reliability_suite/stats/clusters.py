@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,6 @@ from scipy.special import stdtrit
 
 NO_SPREAD = 1e-18
 TAIL = 0.025
-
-
-class Estimate(NamedTuple):
-    """All None but `n` when there was nothing to count."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    n: int
 
 
 Columns = NDArray[np.float64]
@@ -39,10 +31,28 @@ class Sums(NamedTuple):
         return sums
 
 
-class Summed(Estimate):
-    """An estimate that can be compared with another run's."""
+class Interval(NamedTuple):
+    """A value with its 95% interval. All are None but `n` when there was nothing to count."""
 
-    sums: Sums
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An interval, and with `sums` the means to compare it with another run's."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    sums: Sums | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.value, self.low, self.high, self.n)
 
 
 def quotient(sums: Columns) -> Columns:
@@ -55,12 +65,10 @@ def summed(
     columns: Iterable[ArrayLike],
     value: Callable[[Columns], Columns] = quotient,
     step: float | None = None,
-) -> Summed:
+) -> Estimate:
     """By default the value is the first column's sum over the second's, and an item moves it by 1 / n."""
     table = np.column_stack([np.broadcast_to(np.asarray(column, float), len(clusters)) for column in columns])
-    result = Summed(*estimate)
-    result.sums = Sums(clusters, table, value, 1 / estimate.n if step is None else step)
-    return result
+    return replace(estimate, sums=Sums(clusters, table, value, 1 / estimate.n if step is None else step))
 
 
 def numbered(clusters: Sequence[Hashable]) -> NDArray[np.intp]:

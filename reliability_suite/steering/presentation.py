@@ -9,7 +9,7 @@ from reliability_suite.report.charts import Point
 from reliability_suite.report.files import write_files, write_page
 from reliability_suite.report.terminal import aligned
 from reliability_suite.report.wording import number
-from reliability_suite.stats import Estimate
+from reliability_suite.stats.clusters import Interval
 from reliability_suite.steering.record import Method, SteeringStudy
 from reliability_suite.steering.study import NOISY, PGS, UNSTEERED
 
@@ -81,7 +81,7 @@ def write_study(study: SteeringStudy, folder: Path) -> Path:
     return write_page("steering", study, folder, {}, crosses=crosses, extent=extent, **texts)
 
 
-def _bracket(estimate: Estimate | None) -> str:
+def _bracket(estimate: Interval | None) -> str:
     if estimate is None:
         return ""
     return f" ({number(estimate.low, 'difference')} to {number(estimate.high, 'difference')})"

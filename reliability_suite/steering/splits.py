@@ -8,18 +8,19 @@ from typing import cast
 
 from reliability_suite.data.images import ImageFile
 from reliability_suite.dimensions.dynahall.probe import DynaHall
-from reliability_suite.dimensions.dynahall.protocol import PropositionItem
+from reliability_suite.dimensions.dynahall.protocol import PropositionCase, PropositionItem
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, Request
 from reliability_suite.models.pictures import NoisyImage
-from reliability_suite.probes.base import Plan, Sample
+from reliability_suite.probes.base import Cases, Sample
+from reliability_suite.probes.items import Reply
 from reliability_suite.propositions import Proposition, PropositionSet
 from reliability_suite.results import Counts
 from reliability_suite.runs.generation import get_traces
 from reliability_suite.sampling import ResolvedDecoding
 
 
-def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> tuple[Plan, Plan]:
+def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> list[Cases[PropositionCase]]:
     """Each takes whole images until it has its size. A set too small for both is shared in proportion."""
     every = probe.propositions(seed)
     share = min(1, len(every.propositions) / (calibration + test))
@@ -32,7 +33,7 @@ def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> tupl
     for name, propositions in chosen.items():
         if {one.label for one in propositions} != {"yes", "no"}:
             raise DataError(f"the {name} split needs true and false propositions, on images of its own")
-    return probe.plan_for(chosen["calibration"], every, sample), probe.plan_for(chosen["test"], every, sample)
+    return [probe.cases_of(propositions, every, sample) for propositions in chosen.values()]
 
 
 def _by_image(every: PropositionSet, sample: Sample) -> list[list[Proposition]]:
@@ -47,13 +48,13 @@ def _by_image(every: PropositionSet, sample: Sample) -> list[list[Proposition]]:
 class Split:
     name: str
     probe: DynaHall
-    plan: Plan
+    cases: Cases[PropositionCase]
     decoding: ResolvedDecoding
     store: Path
 
     @property
     def requests(self) -> list[Request]:
-        return self.probe.requests(self.plan, self.decoding)
+        return self.probe.requests(self.cases, self.decoding)
 
     def ask(self, model: Model, method: str, signal: float | None = None) -> list[PropositionItem]:
         """With `signal`, each image keeps that share of its variance, and the rest is noise."""
@@ -64,4 +65,5 @@ class Split:
                 replace(one, image=NoisyImage(cast(ImageFile, one.image), signal)) for one in requests
             ]
         traces = get_traces(model, requests, self.store, Counts())
-        return cast(list[PropositionItem], self.plan.measure([traces[one] for one in requests]).items)
+        replies = (Reply(traces[request].text, traces[request]) for request in requests)
+        return list(map(self.probe.score, self.cases.drawn, replies))

@@ -8,10 +8,11 @@ from reliability_suite.config import Settings
 from reliability_suite.dimensions.dynahall.probe import DynaHall
 from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import SettingsError
-from reliability_suite.models import open_model
 from reliability_suite.models.contrast import Dola, Vcd
 from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.steering import Steering
+from reliability_suite.probes.dimension import pointing_to_fetch
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run, model_record
 from reliability_suite.runs.steered import reach
 from reliability_suite.steering import thresholds
@@ -56,17 +57,19 @@ def study(
     """`keep` gets the steering as soon as it is calibrated. The thresholds are free, and always run."""
     if settings.model.steering:
         raise SettingsError("model.steering is set, and PGS is calibrated on an unsteered model; unset it")
-    run, probe = Run(settings), cast(DynaHall, settings.dimensions["dynahall"])
-    plans = plan_splits(probe, settings.seed, sizes.calibration, sizes.test)
-    model = open_model(settings.model.source, settings.model.options)
+    run = Run(Evaluator(settings))
+    probe = cast(DynaHall, run.evaluator.scorers["dynahall"])
+    with pointing_to_fetch(probe, settings.data):
+        splits = plan_splits(probe, settings.seed, sizes.calibration, sizes.test)
+    model = run.named_model()
     if not isinstance(model, MaskedModel) or not model.checkpoint_hash:
         raise SettingsError(
             f"PGS needs a checkpoint of a masked family, and {model.name} ({model.family}) is not one"
         )
     decoding = run.decoding(probe, model)
     calibration, test = (
-        Split(name, probe, plan, decoding, settings.store)
-        for name, plan in zip(("Calibration", "Test"), plans, strict=True)
+        Split(name, probe, cases, decoding, settings.store)
+        for name, cases in zip(("Calibration", "Test"), splits, strict=True)
     )
 
     calibrator = Calibrator(model, calibration)
@@ -93,7 +96,7 @@ def study(
         model=model_record(model),
         settings=run.evidence.settings,
         decoding=decoding,
-        data_hashes=test.plan.data_hashes,
+        data_hashes=test.cases.data_hashes,
         calibration_ids=calibrator.ids,
         test_ids=[item.id for item in plain],
         calibration_counts=calibrator.counts,

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from reliability_suite.dimensions.language.analysis import FLUENCY_MODEL
-from reliability_suite.dimensions.language.fluency import GARBLED_RATE
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Worse
 from reliability_suite.probes.base import Measurement, sources_of
@@ -70,7 +68,7 @@ def _weigh_excuse(found: Change, pair: Pair, before: RescoredRun, after: Rescore
     """Add what decides whether the baseline excuses a missed limit."""
     own, sections = before.own(pair.name), after.evidence.sections
     found.own = own.value if own else None
-    read = [one.name for one in sources_of(after.dimensions[pair.section])]
+    read = [probe.name for probe in sources_of(after.scorers[pair.section])]
     lacking = uncompared({name: (len(ids[name]), len(sections[name].items)) for name in read})
     found.no_excuse = lacking[0] if lacking else before.broken(pair.name)
     # Settings can make a full sample small, so the baseline's size counts too.
@@ -91,16 +89,18 @@ def pairs(
     only: Collection[str] | None = None,
 ) -> Iterator[Pair]:
     """A metric that cannot be compared is put in `reasons`."""
-    for section, dimension in after.dimensions.items():
-        if only is not None and dimension.metrics.keys().isdisjoint(only):
+    for section, scorer in after.scorers.items():
+        if only is not None and scorer.metrics.keys().isdisjoint(only):
             continue
-        if not dimension.replays:
-            reasons |= dict.fromkeys(dimension.metrics, "a run keeps too little to score it again")
-        old, new = before.measure(dimension, ids), after.measure(dimension, ids)
+        if not scorer.rescorable:
+            reasons |= dict.fromkeys(scorer.metrics, "a run keeps too little to score it again")
+        old, new = before.measure(scorer, ids), after.measure(scorer, ids)
         if old is None or new is None:
             continue
         for name in new.metrics if only is None else new.metrics.keys() & set(only):
-            if reason := _obstacle(name, (before, old), (after, new)):
+            if reason := scorer.incomparable(name, before.evidence, after.evidence) or _obstacle(
+                name, (before, old), (after, new)
+            ):
                 reasons[name] = reason
             else:
                 yield Pair(name, section, old, new)
@@ -109,18 +109,10 @@ def pairs(
 def _obstacle(name: str, *sides: tuple[RescoredRun, Measurement]) -> str | None:
     for side, (run, found) in zip(("the baseline", "this run"), sides, strict=True):
         stored, metric = run.evidence.metrics.get(name), found.metrics[name]
-        if stored is None and name == GARBLED_RATE:
-            return f"{side} has no scores from a fluency model"
         if reason := (stored and stored.skip) or metric.skip or metric.void:
             return f"for {side}, {reason}"
         if metric.value is None or name not in found.sums:
             return "it has no paired test"
-    judges = {(run.evidence.settings.get("language", {}).get("judge") or {}).get("model") for run, _ in sides}
-    if len(judges) > 1 and name.startswith("language.") and ("error" in name or "judged" in name):
-        return "the two runs have different judges"
-    if name == GARBLED_RATE:
-        old, new = (run.evidence.sections["language"].data_hashes.get(FLUENCY_MODEL) for run, _ in sides)
-        return None if old == new else "the two runs have different fluency models"
     return None
 
 

@@ -41,8 +41,8 @@ def measured_gates(run: Results) -> dict[str, Gate]:
 def differences(first: Path, second: Path) -> Differences:
     """The second run's gates and tolerances decide what is a regression."""
     old, new = read_finished(first), read_finished(second)
-    dimensions = stored_settings(new.settings, str(second)).dimensions
-    before, after = RescoredRun(str(first), old, dimensions), RescoredRun(str(second), new, dimensions)
+    scorers = stored_settings(new.settings, str(second)).scorers
+    before, after = RescoredRun(str(first), old, scorers), RescoredRun(str(second), new, scorers)
     found = compare(before, after, measured_gates(new))
     if not found.changes:
         raise DataError(nothing_shared(after.name, before.name))
@@ -56,7 +56,7 @@ def differences(first: Path, second: Path) -> Differences:
         baseline=found,
         units={
             name: spec.unit
-            for one in dimensions.values()
+            for one in scorers.values()
             for name, spec in one.metrics.items()
             if name in found.changes
         },

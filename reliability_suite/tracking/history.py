@@ -19,7 +19,7 @@ from reliability_suite.tracking.pairing import decoding_differences, nothing_sha
 from reliability_suite.tracking.rescoring import RescoredRun, read_finished
 
 
-class Entry(BaseModel):
+class RunSummary(BaseModel):
     step: int
     source: str
     subject: str
@@ -52,7 +52,7 @@ class Onset(BaseModel):
 
 class History(Study):
     numbered: bool  # some run has no training step, so the runs are numbered in the order given
-    runs: list[Entry]
+    runs: list[RunSummary]
     series: dict[str, Series]
     onsets: list[Onset]
 
@@ -70,9 +70,9 @@ def history(paths: Sequence[Path]) -> History:
             raise DataError(f"{name} and {next_name} are both from step {step}; leave one out")
 
     last_name, last = timeline[-1][1]
-    dimensions, gates = stored_settings(last.settings, last_name).dimensions, measured_gates(last)
-    replays = {step: RescoredRun(name, run, dimensions) for step, (name, run) in timeline}
-    entries = list(_entries(replays, {step: run for step, (_, run) in timeline}))
+    scorers, gates = stored_settings(last.settings, last_name).scorers, measured_gates(last)
+    replays = {step: RescoredRun(name, run, scorers) for step, (name, run) in timeline}
+    summaries = list(_summaries(replays, {step: run for step, (_, run) in timeline}))
     metrics = {
         step: {name: metric for name in replay.evidence.metrics if (metric := replay.own(name))}
         for step, replay in replays.items()
@@ -99,19 +99,19 @@ def history(paths: Sequence[Path]) -> History:
         model=last.model,
         settings=last.settings,
         numbered=numbered,
-        runs=entries,
+        runs=summaries,
         series=series,
         onsets=sorted(onsets, key=lambda onset: onset.step),
     )
 
 
-def _entries(replays: Mapping[int, RescoredRun], runs: Mapping[int, Results]) -> Iterator[Entry]:
+def _summaries(replays: Mapping[int, RescoredRun], runs: Mapping[int, Results]) -> Iterator[RunSummary]:
     before: RescoredRun | None = None
     for step, replay in replays.items():
         if before and not any(shared_ids(before, replay).values()):
             raise DataError(nothing_shared(replay.name, before.name))
         changed = decoding_differences(before or replay, replay).values()
-        yield Entry(
+        yield RunSummary(
             step=step,
             source=replay.name,
             decoding_changed=sorted({field for fields in changed for field in fields}),

@@ -1,44 +1,54 @@
 """Which items two runs share, and whether they were asked the same things."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from reliability_suite.errors import DataError
 from reliability_suite.probes.base import CONTENT
+from reliability_suite.probes.items import Case
 from reliability_suite.report.wording import excerpt
-from reliability_suite.tracking.rescoring import RescoredRun
+from reliability_suite.tracking.rescoring import RescoredRun, image_identity
 
 _PROMPT_SETTINGS = ("system_prompt", "template")
 
+Hashes = Mapping[str, str]
+
 
 def shared_ids(before: RescoredRun, after: RescoredRun) -> dict[str, list[str]]:
-    """By section. Different data or prompts are refused, with the first difference named."""
+    sections = {name: after.evidence.sections[name] for name in after.probes}
+    asked = {name: (section.data_hashes, section.items) for name, section in sections.items()}
+    return shared_cases(before, after.name, after.evidence.settings.get("model", {}), asked)
+
+
+def shared_cases(
+    before: RescoredRun,
+    run: str,
+    model: Mapping[str, Any],
+    asked: Mapping[str, tuple[Hashes, Iterable[Case]]],
+) -> dict[str, list[str]]:
+    """The ids that both runs ask, by section. Different data or prompts are refused, with the first named."""
 
     def refuse(kind: str, difference: str) -> DataError:
-        return DataError(
-            f"{after.name} cannot be compared with {before.name}, as their {kind} differ: {difference}"
-        )
+        return DataError(f"{run} cannot be compared with {before.name}, as their {kind} differ: {difference}")
 
     for key in _PROMPT_SETTINGS:
-        old, new = (one.evidence.settings.get("model", {}).get(key) for one in (before, after))
-        if old != new:
-            raise refuse("prompts", f"model.{key} {_was(old, new)}")
+        if (was := before.evidence.settings.get("model", {}).get(key)) != model.get(key):
+            raise refuse("prompts", f"model.{key} {_was(was, model.get(key))}")
 
-    shared: dict[str, list[str]] = {name: [] for name in after.probes}
-    for name in shared:
-        if name not in before.probes:
+    shared: dict[str, list[str]] = {name: [] for name in asked}
+    for name, (hashes, cases) in asked.items():
+        if (section := before.evidence.sections.get(name)) is None:
             continue
-        old_items, new_items = before.items(name), after.items(name)
-        shared[name] = [one for one in new_items if one in old_items]
-        hashes = [one.evidence.sections[name].data_hashes for one in (before, after)]
-        if hashes[0].get(CONTENT) != hashes[1].get(CONTENT):
-            raise refuse("data", f"for {name}, {_differing(*hashes)}")
-        for one in shared[name]:
-            old, new = old_items[one], new_items[one]
-            if old.prompt != new.prompt:
-                raise refuse("prompts", f"item {one} of {name} {_was(old.prompt, new.prompt)}")
-            if old.image != new.image:
-                raise refuse("data", f"item {one} of {name} has another image")
+        if section.data_hashes.get(CONTENT) != hashes.get(CONTENT):
+            raise refuse("data", f"for {name}, {_differing(section.data_hashes, hashes)}")
+        earlier = {item.id: item for item in section.items}
+        for case in {case.id: case for case in cases if case.id in earlier}.values():
+            old = earlier[case.id]
+            if old.prompt != case.prompt:
+                raise refuse("prompts", f"item {case.id} of {name} {_was(old.prompt, case.prompt)}")
+            if image_identity(old) != image_identity(case):
+                raise refuse("data", f"item {case.id} of {name} has another image")
+            shared[name].append(case.id)
     return shared
 
 
@@ -69,7 +79,7 @@ def _how_decoded(run: RescoredRun, name: str) -> dict[str, Any]:
     }
 
 
-def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+def _differing(old: Hashes, new: Hashes) -> str:
     names = [key for key in {**old, **new} if key != CONTENT and old.get(key) != new.get(key)]
     return (
         f"{', '.join(names)} changed"

@@ -1,15 +1,20 @@
 """Keeping a run as the baseline, which moves only on request."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
 from reliability_suite.common import demo
+from reliability_suite.common.gc_control import gc_disabled
+from reliability_suite.common.validation import portable
 from reliability_suite.config import stored_settings
 from reliability_suite.errors import DataError, SettingsError
+from reliability_suite.probes import Probe
 from reliability_suite.report.files import write_files
 from reliability_suite.report.terminal import aligned
 from reliability_suite.report.wording import grouped, limit, printable, value
 from reliability_suite.results import Results
+from reliability_suite.storage.packed import pack
 from reliability_suite.tracking.differences import differences
 from reliability_suite.tracking.rescoring import RescoredRun, read_finished
 from reliability_suite.tracking.show_differences import comparison_lines
@@ -28,18 +33,47 @@ def pin_run(run: Path, baseline: Path, *, replace: bool) -> Iterator[str]:
         if not replace:
             raise SettingsError(f"{baseline} exists; pass --replace to move the baseline to this run")
     outlook = list(_outlook(results, str(run)))  # first, so that a damaged run is not pinned
-    source = run / "results.json" if run.is_dir() else run
-    write_files({baseline.name: source.read_bytes()}, baseline.parent)
+    write_files({baseline.name: baseline_text(results, str(run))}, baseline.parent)
     yield from map(printable, outlook)
     if results.demo:
         yield demo.NOTICE
     yield printable(f"Pinned {results.subject}. Commit {baseline}, and pass --baseline={baseline}")
 
 
+@gc_disabled()
+def baseline_text(results: Results, source: str) -> str:
+    """All that it takes to score the run again, and none of this machine's paths."""
+    scorers, sections = stored_settings(results.settings, source).scorers, {}
+    for name, section in results.sections.items():
+        items = (
+            map(probe.pinned, section.items)
+            if isinstance(probe := scorers.get(name), Probe)
+            else section.items
+        )
+        named = [item.model_copy(update={"image": PurePath(item.image).name}) for item in items]
+        sections[name] = section.model_copy(update={"items": named})
+    run = results.model_copy(update={"sections": sections, "first_contact": None}).model_dump(mode="json")
+    run |= {"command": "", "subject": portable(results.subject), "settings": _without_paths(results.settings)}
+    if run["baseline"]:
+        run["baseline"] |= {key: portable(run["baseline"][key]) for key in ("source", "subject")}
+    return pack(run)
+
+
+def _without_paths(setting: Any, key: str = "") -> Any:
+    """A prompt may start with a slash too."""
+    if isinstance(setting, dict) and key != "prompts":
+        return {name: _without_paths(part, name) for name, part in setting.items()}
+    return (
+        portable(setting)
+        if isinstance(setting, str) and not key.endswith(("prompt", "template"))
+        else setting
+    )
+
+
 def _outlook(results: Results, source: str) -> Iterator[str]:
     """What the run will excuse, by the rules that later runs apply."""
     settings = stored_settings(results.settings, source)
-    replay = RescoredRun(source, results, settings.dimensions)
+    replay = RescoredRun(source, results, settings.scorers)
     known, refused = [], []
     for name, gate in settings.checklist.items():
         stored, metric = results.metrics.get(name), replay.own(name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reliability_suite.common import demo
 from reliability_suite.gates import Change
-from reliability_suite.probes.base import family
+from reliability_suite.probes.base import dimension_of
 from reliability_suite.report.against_baseline import decoding_differences, detectable, not_compared
 from reliability_suite.report.files import write_page
 from reliability_suite.report.markup import as_csv
@@ -52,7 +52,7 @@ def comparison_lines(found: Differences) -> Iterator[str]:
         yield from aligned(table(found, moved))
     regressed = [name for name, change in moved.items() if change.verdict == "regressed"]
     # One metric of each kind; the page has them all.
-    for name in {family(name): name for name in regressed}.values():
+    for name in {dimension_of(name): name for name in regressed}.values():
         broken = [flip for flip in found.flips if (flip.metric, flip.kind) == (name, "broken")]
         if broken:
             yield from ("", printable(f"{name}, flipped:"))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from reliability_suite.results import read_results
 from tests.support import always_reply
 
 BASELINE = Path("reliability-baseline.json")
@@ -13,7 +14,7 @@ def test_a_baseline_moves_only_on_request_and_shows_what_that_accepts(
     run_suites("-k", "pope")
     assert "gates are deselected" in command("pin", "out").output
     pinned = BASELINE.read_bytes()
-    assert pinned == Path("out/results.json").read_bytes()
+    assert read_results(BASELINE).metrics == read_results(Path("out")).metrics
 
     always_reply(checkpoint, "Yes")
     run_suites("-k", "pope", model=checkpoint)
@@ -25,7 +26,7 @@ def test_a_baseline_moves_only_on_request_and_shows_what_that_accepts(
     moved = command("pin", "out", "--replace")
     assert "It excuses no limit." in moved.output
     assert "from chance (0.500 against 0.500, n = 144): pope.random.yes_bias" in moved.output
-    assert BASELINE.read_bytes() == Path("out/results.json").read_bytes()
+    assert read_results(BASELINE).metrics == read_results(Path("out")).metrics
 
 
 def test_it_says_which_missed_limits_become_known_failures(project, run_suites, command):

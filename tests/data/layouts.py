@@ -12,7 +12,8 @@ from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.dimensions.demographics.fairface_folder import OFFICIAL_FOLDERS
 from reliability_suite.dimensions.pope.questions import SPLITS
-from reliability_suite.probes.base import CONTENT, Sample
+from reliability_suite.probes import Reply
+from reliability_suite.probes.base import Sample
 from tests.support import DEMO_DATA, read_rows
 
 OWN_PATHS = ("path =", "coco =", "pope =", "fairface =", "gqa =", "own.shapes", "scene_graph_images", "dcba")
@@ -38,14 +39,15 @@ def write_data():
 
 
 def probe(name, data="data"):
-    return load_settings(Options(data=data), or_demo=False)[0].dimensions[name]
+    return load_settings(Options(data=data), or_demo=False)[0].scorers[name]
 
 
 def asked(name, data="data"):
     """All that traces are stored under, and that metrics and comparisons rest on."""
-    plan = probe(name, data).plan(Sample(0, 28))
-    items = [item.model_dump(exclude={"image"}) for item in plan.unanswered().items]
-    return plan.questions, items, plan.full_size, plan.data_hashes[CONTENT]
+    asking = probe(name, data)
+    cases = asking.cases(Sample(0, 28))
+    items = [asking.score(case, Reply("")).model_dump(exclude={"image"}) for case in cases.drawn]
+    return items, cases.full_size, cases.content_hash
 
 
 def move(old, new):

@@ -11,7 +11,7 @@ import pytest
 from pyarrow import parquet
 
 from reliability_suite.common import demo
-from reliability_suite.config import Options, Settings, load_settings
+from reliability_suite.config import Options, load_settings, parse_settings
 from reliability_suite.data import coco
 from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
@@ -19,9 +19,11 @@ from reliability_suite.dimensions.demographics.fairface_folder import FairFaceFo
 from reliability_suite.dimensions.demographics.probe import DemographicsSettings
 from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.evaluation import evaluate
+from reliability_suite.probes import Reply
 from reliability_suite.probes.base import Sample
 from reliability_suite.propositions import PropositionSettings
 from reliability_suite.propositions.building import ImageLocations
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.external import score_pope
 from reliability_suite.runs.run import Run
 from tests.data.layouts import (
@@ -130,7 +132,7 @@ def test_answers_are_scored_against_parquet(questions):
     rows = read_rows(Path("data/pope/coco_pope_random.json"))
     answers = write_rows(Path("random.jsonl"), [row | {"answer": f"{row['label']}, surely"} for row in rows])
     pope_as_parquet("Full")
-    accuracy = score_pope(Settings(), answers, Path(questions), None, partial=False).metrics[
+    accuracy = score_pope(parse_settings({}), answers, Path(questions), None, partial=False).metrics[
         "pope.random.accuracy"
     ]
     assert (accuracy.value, accuracy.n) == (1, len(rows))
@@ -148,11 +150,10 @@ def annotations_as(split):
 @pytest.mark.parametrize("name", ["chair", "dynahall"])
 def test_with_only_2017s_annotations_its_validation_set_is_used_and_named(name):
     annotations_as("val2017")
-    plan = (one := probe(name)).plan(Sample(0, 8))
-    assert "instances_val2017.json" in plan.data_hashes
-    assert (
-        "drawn from val2017, not val2014" in one.section(plan.unanswered(), full_size=8, data_hashes={}).note
-    )
+    asking = probe(name)
+    _, section = asking.answered(asking.cases(Sample(0, 8)), [Reply("")] * 8)
+    assert "instances_val2017.json" in section.data_hashes
+    assert "drawn from val2017, not val2014" in section.note
 
 
 def test_an_absent_image_of_2017_is_asked_for_by_its_name_of_2014():
@@ -192,7 +193,7 @@ def test_a_named_split_has_no_stand_in():
 def test_absent_images_are_asked_for_in_the_official_layout(name):
     def paths():
         seen = []
-        probe(name).plan(Sample(0, 28, image=lambda path: seen.append(path) or ImageFile(path, "")))
+        probe(name).cases(Sample(0, 28, image=lambda path: seen.append(path) or ImageFile(path, "")))
         return seen
 
     present = paths()
@@ -200,7 +201,7 @@ def test_absent_images_are_asked_for_in_the_official_layout(name):
         shutil.rmtree(folder)
     assert paths() == present
     with pytest.raises(MissingDataError, match=r"data fetch`, or set") as raised:
-        asked(name)
+        Evaluator(data="data", gates=f"{name}.*", limit=28).plan(analyses=False)
     assert raised.value.path == present[0]
 
 
@@ -224,10 +225,8 @@ def test_visual_genomes_archives(folder):
 def test_coco_is_parsed_once_and_let_go_before_decoding(monkeypatch):
     read, read_json = [], coco.read_json
     monkeypatch.setattr(coco, "read_json", lambda path, hook: read.append(path.name) or read_json(path, hook))
-    run = Run(load_settings(Options(data="data"), or_demo=False)[0], limit=8)
-    run.evidence.selected = run.settings.active_gates
-    plans = run.plan(analyses=False)
-    assert {"chair", "dynahall"} <= plans.keys()
+    run = Run(Evaluator(load_settings(Options(data="data"), or_demo=False)[0], limit=8))
+    assert {"chair", "dynahall"} <= {planned.name for planned in run.evaluator.cases}
     assert read == ["instances_val2014.json", "captions_val2014.json"]
     gc.collect()
     kept = [found.instances_file for found in gc.get_objects() if type(found) is coco.Coco]
@@ -242,15 +241,17 @@ def test_a_row_group_is_read_once(monkeypatch):
         "iter_batches",
         lambda *args, **options: read.append(args[2]) or batches(*args, **options),
     )
-    for question in probe("demographics.0.25").plan(Sample(0)).questions:
-        question.image.load()
+    for case in probe("demographics.0.25").cases(Sample(0)).drawn:
+        case.image_file.load()
     assert sorted(read) == [[0], [0], [1], [1], [2], [2]]  # of two files
 
 
 def test_fairfaces_class_numbers_without_their_names():
     write_parquet("hub/1.25/validation", [{"image": SCENES[0], "gender": n % 2, "race": n} for n in (0, 5)])
     labels = DemographicsSettings()
-    faces, _ = FairFaceFolder(DataSettings(fairface="hub"), None, {}).faces(labels.genders, labels.races)
+    faces, _ = FairFaceFolder(parse_settings({"data": {"fairface": "hub"}}).data, None, {}).faces(
+        labels.genders, labels.races
+    )
     assert faces == [("val/1.jpg", "Male", "East Asian"), ("val/2.jpg", "Female", "Latino Hispanic")]
 
 

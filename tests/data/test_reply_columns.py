@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reliability_suite.common import demo
-from reliability_suite.config import Options, Settings, load_settings
+from reliability_suite.config import Options, load_settings, parse_settings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.runs.external import score_chair, score_language, score_pope
 from tests.support import DEMO_DATA, write_rows
@@ -24,7 +24,7 @@ def pope(shape, column=None, count=6):
     rows = [{"question_id": row["question_id"]} | shape(row["text"], row["label"]) for row in questions]
     files = write_rows(Path("answers.jsonl"), rows), write_rows(Path("random.jsonl"), questions)
     return (
-        score_pope(Settings(), *files, None, partial=False, column=column)
+        score_pope(parse_settings({}), *files, None, partial=False, column=column)
         .metrics["pope.random.accuracy"]
         .value
     )
@@ -110,7 +110,7 @@ def test_a_column_that_is_not_there_is_named():
     with pytest.raises(DataError, match="no column 'reply'; it has 'question_id' and 'text'"):
         pope(lambda *_: {"text": "Yes"}, column="reply")
     with pytest.raises(SettingsError, match="is a run"):
-        score_language(Settings(), Path(), "reply")
+        score_language(parse_settings({}), Path(), "reply")
 
 
 def captions(dimension, shape, column=None):

@@ -12,12 +12,12 @@ from transformers import AutoTokenizer
 from reliability_suite import Decoding, load_model
 from reliability_suite.common import demo
 from reliability_suite.data.coco import CocoImage
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.settings import DataSettings
-from reliability_suite.dimensions.chair.probe import Chair, ChairSettings
+from reliability_suite.dimensions.chair.probe import Chair, ChairCase, ChairSettings, ground_truth
 from reliability_suite.dimensions.commit_step.analysis import CommitStep
 from reliability_suite.errors import SettingsError
 from reliability_suite.models import masked
+from reliability_suite.probes import Reply
 from reliability_suite.probes.items import Section
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.sampling.text import Detokenizer
@@ -40,7 +40,10 @@ def caption(number, ids, decode, steps=None, confidence=None):
         confidence=confidence or [1] * len(ids),
     )
     image = CocoImage(number, Path(f"{number}.jpg"), frozenset({"dog"}), ())
-    return CHAIR.observe(str(number), image, text, None).traced(ImageFile(image.path, ""), trace)
+    return CHAIR.score(
+        ChairCase(id=str(number), image=str(image.path), prompt=None, **ground_truth(image)),
+        Reply(text, trace),
+    )
 
 
 def derived(items, block_length=4):

@@ -15,8 +15,8 @@ from benchmarks.garbling import damaged, flagged, shuffled
 from reliability_suite.common import demo
 from reliability_suite.dimensions.language.fluency import Fluency, FluencySettings
 from reliability_suite.dimensions.language.garbling import LONGEST, prose, worst_stretch
+from reliability_suite.dimensions.language.judge import TRIAL
 from reliability_suite.errors import JudgeError, ModelError
-from reliability_suite.judging.judge import TRIAL
 from reliability_suite.models import language_model
 from tests.dimensions.scripted import Scripted, failed
 from tests.support import edit_json, read_rows, write_rows

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from reliability_suite.dimensions.language import endpoint
+from reliability_suite.dimensions.language.endpoint import JudgeSettings
+from reliability_suite.dimensions.language.judge import TRIAL, Judge
+from reliability_suite.dimensions.language.verdicts import ERROR_TYPES, INSTRUCTIONS, read_judgement
 from reliability_suite.errors import JudgeError, SettingsError
-from reliability_suite.judging import ERROR_TYPES, Judge, JudgeSettings, endpoint
-from reliability_suite.judging.judge import TRIAL
-from reliability_suite.judging.verdicts import INSTRUCTIONS, read_judgement
 from tests.dimensions.scripted import Scripted, failed, percent
 from tests.support import write_rows
 

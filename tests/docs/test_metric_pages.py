@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.config import Settings
+from reliability_suite.config import parse_settings
 from reliability_suite.gates import Limit
 from reliability_suite.propositions import TASKS
 
@@ -13,14 +13,14 @@ DOCS = Path(__file__).parents[2] / "docs"
 HEADINGS = ["What it measures", "Metrics", "How it differs from the paper", "When it fails"]
 LIMIT = re.compile(r"At least (?P<min>\S+)|At most (?P<max>\S+)|(?P<low>\S+) to (?P<high>\S+)")
 
-EVERYTHING = Settings.model_validate({"mme": {"enabled": True}, "length_bias": {"easy": True, "dcba": True}})
+EVERYTHING = parse_settings({"mme": {"enabled": True}, "length_bias": {"easy": True, "dcba": True}})
 
 
 def page_of(dimension):
     return f"metrics/{dimension.partition('.')[0].replace('_', '-')}.md"
 
 
-PAGES = sorted(set(map(page_of, EVERYTHING.dimensions)))
+PAGES = sorted(set(map(page_of, EVERYTHING.scorers)))
 
 
 def sections(page):
@@ -32,7 +32,7 @@ def applied(page):
     """As pairs, so that two splits with different limits cannot share one row."""
     return {
         (key, spec.default)
-        for name, dimension in EVERYTHING.dimensions.items()
+        for name, dimension in EVERYTHING.scorers.items()
         if page_of(name) == page
         for key, spec in dimension.specs.items()
         if spec.default

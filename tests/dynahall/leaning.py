@@ -8,8 +8,8 @@ from PIL import Image
 
 from reliability_suite import Decoding, load_model
 from reliability_suite.adapters import LoopAdapter
-from reliability_suite.dimensions.dynahall.protocol import observe
-from reliability_suite.propositions import Proposition
+from reliability_suite.dimensions.dynahall.protocol import PropositionCase, observe
+from reliability_suite.probes import Reply
 from reliability_suite.scoring.answer_formats import FORMATS
 from tests.dimensions.scripted import write_image
 from tests.support import write_rows
@@ -69,8 +69,10 @@ def observed(label, reply, position, odds, form="yes_no", adapter=Leaner):
     form = FORMATS[form]
     model = load_model(adapter(lambda *_: (reply, position, odds)))
     (trace,) = model.generate([(Image.new("RGB", (1, 1)), "?")], answers=form.words)
-    proposition = Proposition(id="1", image="a.png", task="existence", question="?", label=label)
-    return observe(proposition, "?", trace, form).model_copy(update={"trace": trace})
+    proposition = PropositionCase(
+        id="1", image="a.png", prompt="?", task="existence", tier=None, attribute=None, label=label
+    )
+    return observe(proposition, Reply(trace.text, trace), form).model_copy(update={"trace": trace})
 
 
 def world(rows):

@@ -80,11 +80,11 @@ def test_an_autoregressive_model_cannot_be_steered(command, llava):
 
 
 def test_the_splits_share_no_image_though_two_sources_name_it():
-    probe = load_settings(Options())[0].dimensions["dynahall"]
+    probe = load_settings(Options())[0].scorers["dynahall"]
     plans = plan_splits(probe, 0, 3000, 1000)
-    calibration, test = ({question.image.digest for question in plan.questions} for plan in plans)
+    calibration, test = ({case.image_hash for case in plan.drawn} for plan in plans)
     assert calibration.isdisjoint(test)
-    assert [len(plan.questions) for plan in plans] == pytest.approx([720, 240], abs=12)
+    assert [len(plan.drawn) for plan in plans] == pytest.approx([720, 240], abs=12)
 
 
 def test_heads_must_be_steerable_and_selective_and_the_direction_spares_grounded_answers():

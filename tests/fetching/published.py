@@ -14,7 +14,11 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from reliability_suite.common import demo
-from reliability_suite.fetching import catalogue
+from reliability_suite.dimensions.coco import COCO_ANNOTATIONS
+from reliability_suite.dimensions.demographics.downloads import FAIRFACE
+from reliability_suite.dimensions.dynahall.downloads import GQA_GRAPHS, GQA_IMAGES
+from reliability_suite.dimensions.length_bias.downloads import CLASS_FOLDERS, MCQA
+from reliability_suite.dimensions.pope.downloads import POPE
 from tests.support import DEMO_DATA, SCENES
 
 CLASSES = sorted((DEMO_DATA / "mcqa/images").iterdir())
@@ -73,20 +77,15 @@ def files():
     graphs = {"val_sceneGraphs.json": (DEMO_DATA / "gqa/val_sceneGraphs.json").read_bytes()}
     birds = _classes("CUB_200_2011/images/{number:03}.{name}") | {"attributes.txt": b"1 has_bill"}
     return {
-        **{
-            url(one): (DEMO_DATA / "pope" / one.addresses[0].name).read_bytes()
-            for one in catalogue.POPE.values()
-        },
-        url(catalogue.COCO_ANNOTATIONS): zipped(annotations | {"annotations/instances_train2014.json": "{}"}),
+        **{url(one): (DEMO_DATA / "pope" / one.addresses[0].name).read_bytes() for one in POPE.values()},
+        url(COCO_ANNOTATIONS): zipped(annotations | {"annotations/instances_train2014.json": "{}"}),
         **scenes("http://images.cocodataset.org/val2014"),
-        **{
-            url(catalogue.FAIRFACE[key]): _faces(DEMO_DATA / "fairface" / name) for key, name in FACES.items()
-        },
-        **{url(one): (DEMO_DATA / "mcqa/shapes.json").read_bytes() for one in catalogue.MCQA.values()},
-        url(catalogue.CLASS_FOLDERS["cub"]): tarred(birds, "w:gz"),
-        url(catalogue.CLASS_FOLDERS["dogs"]): tarred(_classes("Images/{name}")),
-        url(catalogue.GQA_GRAPHS): zipped(graphs | {"train_sceneGraphs.json": "{}"}),
-        url(catalogue.GQA_IMAGES): zipped(scenes("images")),
+        **{url(FAIRFACE[key]): _faces(DEMO_DATA / "fairface" / name) for key, name in FACES.items()},
+        **{url(one): (DEMO_DATA / "mcqa/shapes.json").read_bytes() for one in MCQA.values()},
+        url(CLASS_FOLDERS["cub"]): tarred(birds, "w:gz"),
+        url(CLASS_FOLDERS["dogs"]): tarred(_classes("Images/{name}")),
+        url(GQA_GRAPHS): zipped(graphs | {"train_sceneGraphs.json": "{}"}),
+        url(GQA_IMAGES): zipped(scenes("images")),
     }
 
 
@@ -97,7 +96,7 @@ def pin(source, content, set_item=dict.__setitem__):
 
 
 def pin_demo(set_item=dict.__setitem__):
-    for source in catalogue.POPE.values():
+    for source in POPE.values():
         pin(source, files()[url(source)], set_item)
 
 

@@ -11,10 +11,15 @@ import pytest
 
 from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
-from reliability_suite.data.settings import DATA_FOLDERS
+from reliability_suite.dimensions import datasets
+from reliability_suite.dimensions.coco import COCO_ANNOTATIONS
+from reliability_suite.dimensions.dynahall.downloads import AMBER_QUESTIONS, GENOME, GENOME_IMAGES, GQA_IMAGES
+from reliability_suite.dimensions.length_bias.downloads import CLASS_FOLDERS
+from reliability_suite.dimensions.mme.downloads import MME
 from reliability_suite.dimensions.mme.questions import SUBTASKS
+from reliability_suite.dimensions.pope.downloads import POPE
 from reliability_suite.downloads import placing
-from reliability_suite.fetching import catalogue
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from tests.fetching import published
 from tests.fetching.conftest import visible
@@ -26,9 +31,8 @@ GQA_ZIP = "/gqa/images.zip"
 
 def planned_images(limit=None, **options):
     """Those that a run would show the model."""
-    run = Run(load_settings(Options(data="data", **options))[0], limit=limit)
-    run.evidence.selected = run.settings.active_gates
-    return {one.image.path for plan in run.plan(analyses=False).values() for one in plan.questions}
+    run = Run(Evaluator(load_settings(Options(data="data", **options))[0], limit=limit))
+    return {Path(case.image) for cases in run.evaluator.cases.values() for case in cases.drawn}
 
 
 def images_in(*names):
@@ -42,9 +46,9 @@ def test_list_shows_every_dataset_and_its_state(sources, server, data):
     outcome = data("list")
     entries = {entry.partition(":")[0]: entry for entry in outcome.output.split("\n\n")[:-1]}
     assert "not needed" in entries.pop("fluency")
-    assert (outcome.code, sorted(entries), server.asked) == (0, sorted(DATA_FOLDERS), [])
+    assert (outcome.code, sorted(entries), server.asked) == (0, sorted(datasets()), [])
     states = {name: entry.partition("State")[2].split()[0] for name, entry in entries.items()}
-    assert states == dict.fromkeys(DATA_FOLDERS, "not") | {"pope": "present"} | dict.fromkeys(
+    assert states == dict.fromkeys(datasets(), "not") | {"pope": "present"} | dict.fromkeys(
         ["coco", "mcqa", "cub", "dogs"], "missing"
     )
     assert all("Licence" in entry and "B" in entry.partition("Parts")[2] for entry in entries.values())
@@ -149,7 +153,7 @@ def test_a_cut_range_is_asked_for_again(sources, server, data):
 
 def test_an_image_that_the_zip_lacks_is_named(sources, server, data):
     sources("dynahall")
-    server.publish(url(catalogue.GQA_IMAGES), zipped({"images/other.jpg": b""}))
+    server.publish(url(GQA_IMAGES), zipped({"images/other.jpg": b""}))
     outcome = data("fetch", "--limit=12")
     assert (outcome.code, "the archive has no COCO_val2014_" in outcome.output) == (1, True)
 
@@ -184,7 +188,7 @@ def test_a_name_in_a_question_file_cannot_place_an_image_elsewhere(sources, serv
         for n, a in enumerate(["yes", "no"])
     ]
     Path("data/pope").mkdir(parents=True)
-    for split in catalogue.POPE:
+    for split in POPE:
         write_rows(Path(f"data/pope/coco_pope_{split}.json"), rows)
     outcome = data("fetch")
     assert (outcome.code, server.asked, [*Path().rglob("out.jpg")]) == (1, [], [])
@@ -210,10 +214,10 @@ def test_nothing_is_written_into_the_demo(sources, server, command, monkeypatch,
 def test_archives_put_there_by_hand_are_used_and_kept(sources, server, data):
     sources("chair", "demographics", "length_bias")
     by_hand = {
-        "coco/annotations_trainval2014.zip": published.files()[url(catalogue.COCO_ANNOTATIONS)],
+        "coco/annotations_trainval2014.zip": published.files()[url(COCO_ANNOTATIONS)],
         "coco/val2014.zip": zipped(published.scenes("val2014")),
-        "cub/CUB_200_2011.tgz": published.files()[url(catalogue.CLASS_FOLDERS["cub"])],
-        "dogs/images.tar": published.files()[url(catalogue.CLASS_FOLDERS["dogs"])],
+        "cub/CUB_200_2011.tgz": published.files()[url(CLASS_FOLDERS["cub"])],
+        "dogs/images.tar": published.files()[url(CLASS_FOLDERS["dogs"])],
         "fairface/fairface_label_val.csv": (DEMO_DATA / "fairface/fairface_label_val.csv").read_bytes(),
     }
     for name in published.FACES.values():
@@ -239,7 +243,7 @@ def test_mme_says_what_to_get_and_where_to_put_it(sources, server, data):
     sources("none", more="[mme]\nenabled = true\n")
     archive, outcome = Path("data/mme/MME_Benchmark_release_version.zip").absolute(), data("fetch")
     assert outcome.code == 1
-    assert f"get it from {url(catalogue.MME)}, save it as {archive}" in outcome.output
+    assert f"get it from {url(MME)}, save it as {archive}" in outcome.output
 
     pair = {"1.jpg": SCENES[0].read_bytes(), "1.txt": "Is it red?\tYes\nIs it blue?\tNo\n"}
     inside = "MME_Benchmark_release_version/MME_Benchmark"
@@ -252,7 +256,7 @@ def test_ambers_questions_are_fetched_and_its_images_asked_for(sources, server, 
     sources("dynahall", dynahall='amber = true\ntasks = ["existence"]')
     queries = [{"id": n, "image": f"AMBER_{n}.jpg", "query": "Is there a dog?"} for n in (1, 2)]
     answers = [{"id": n, "type": "discriminative-hallucination", "truth": "no"} for n in (1, 2)]
-    for source, rows in zip(catalogue.AMBER_QUESTIONS, (queries, answers), strict=True):
+    for source, rows in zip(AMBER_QUESTIONS, (queries, answers), strict=True):
         server.publish(url(source), content := json.dumps(rows).encode())
         published.pin(source, content, monkeypatch.setitem)
     outcome = data("fetch")
@@ -272,12 +276,12 @@ def test_visual_genomes_images_are_found_in_either_zip(sources, server, data):
     things = {
         n: [{"object_id": key, **one} for key, one in graph["objects"].items()] for n, graph in graphs.items()
     }
-    for part, source in catalogue.GENOME.items():
+    for part, source in GENOME.items():
         rows = [{"image_id": n, "width": 84, "height": 84, part: things[n]} for n in graphs]
         server.publish(url(source), zipped({f"{part}.json": json.dumps(rows)}))
     for index, folder in enumerate(["VG_100K", "VG_100K_2"]):
         images = {f"{folder}/{n}.jpg": SCENES[n - 1].read_bytes() for n in graphs if n % 2 == index}
-        server.publish(url(catalogue.GENOME_IMAGES, index), zipped(images))
+        server.publish(url(GENOME_IMAGES, index), zipped(images))
     assert data("fetch").code == 0
     assert images_in("visual_genome") == planned_images()
     assert {int(one.stem) % 2 for one in planned_images()} == {0, 1}
@@ -285,7 +289,7 @@ def test_visual_genomes_images_are_found_in_either_zip(sources, server, data):
 
 def test_the_manual_has_every_dataset_with_its_licence():
     page = (REPOSITORY / "docs/data.md").read_text().partition("## By hand")[0].lower()
-    for name, dataset in catalogue.DATASETS.items():
+    for name, dataset in datasets().items():
         [row] = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
         assert dataset.licence.lower() in row
 

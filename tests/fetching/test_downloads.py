@@ -11,15 +11,18 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
+from reliability_suite.dimensions.demographics.downloads import FAIRFACE
+from reliability_suite.dimensions.dynahall.downloads import GQA_GRAPHS
+from reliability_suite.dimensions.length_bias.downloads import CLASS_FOLDERS, MCQA
+from reliability_suite.dimensions.pope.downloads import POPE
 from reliability_suite.downloads import client
-from reliability_suite.fetching import catalogue
 from tests.fetching import published
 from tests.fetching.conftest import visible
 from tests.fetching.published import url
 from tests.support import DEMO_DATA, SCENES
 
 PAGE = b"\n<!DOCTYPE html><html><body>Please sign in</body></html>"
-DOGS = catalogue.CLASS_FOLDERS["dogs"]
+DOGS = CLASS_FOLDERS["dogs"]
 DOG_FILES = sum(len([*folder.iterdir()]) for folder in published.CLASSES)
 QUESTIONS = Path("data/pope/coco_pope_random.json")
 
@@ -37,7 +40,7 @@ def dogs(sources, server):
 @pytest.fixture
 def pope(sources):
     sources("pope")
-    return path_of(catalogue.POPE["random"])
+    return path_of(POPE["random"])
 
 
 def starts(server, path):
@@ -105,7 +108,7 @@ def test_a_wrong_checksum_keeps_nothing(pope, server, data):
 
 
 def test_the_real_questions_have_the_pinned_checksums(real_data, server, data):
-    for source in catalogue.POPE.values():
+    for source in POPE.values():
         content = (real_data / "pope" / source.addresses[0].name).read_bytes()
         assert len(content) == source.addresses[0].size
         server.publish(url(source), content)
@@ -115,11 +118,11 @@ def test_the_real_questions_have_the_pinned_checksums(real_data, server, data):
 
 SCENE = "/images.cocodataset.org/val2014/" + SCENES[0].name
 KINDS = {
-    "pope": path_of(catalogue.POPE["random"]),
-    "mcqa": path_of(catalogue.MCQA["cub_with_name"]),
-    "fairface": path_of(catalogue.FAIRFACE["0.25"]),
-    "cub": path_of(catalogue.CLASS_FOLDERS["cub"]),
-    "gqa": path_of(catalogue.GQA_GRAPHS),
+    "pope": path_of(POPE["random"]),
+    "mcqa": path_of(MCQA["cub_with_name"]),
+    "fairface": path_of(FAIRFACE["0.25"]),
+    "cub": path_of(CLASS_FOLDERS["cub"]),
+    "gqa": path_of(GQA_GRAPHS),
     "coco": SCENE,
 }
 USED_BY = {"pope": "pope", "fairface": "demographics", "gqa": "dynahall", "coco": "chair"}

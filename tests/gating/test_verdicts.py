@@ -112,7 +112,7 @@ def test_every_metric_has_one_test_in_the_suites(run_suites):
     opt_ins = "[attention]\nlayers = [0]\n[mme]\nenabled = true\n"
     Path("reliability.toml").write_text(opt_ins + '[gates]\n"*" = { min = -1 }')
     outcome = run_suites("--collect-only", "-q", model=None)
-    dimensions = load_settings(Options())[0].dimensions.values()
+    dimensions = load_settings(Options())[0].scorers.values()
     collected = re.findall(r"::test_\w+\[(.+)\]", outcome.output)
     assert sorted(collected) == sorted(name for dimension in dimensions for name in dimension.metrics)
 

@@ -5,11 +5,11 @@ from pkgutil import resolve_name
 
 # What is about to be called, and how many calls are let through first.
 STAGES = {
-    "planning": ("runs.run:Run", "plan", 0),
+    "planning": ("runs.evaluator:Evaluator", "plan", 0),
     "hashing": ("models.checkpoints.folder:Folder", "hashes", 0),
     "loading": ("models.families.dream_vl:DreamVL", "_load", 0),
     "decoding": ("models.families.dream_vl:DreamVL", "_decode", 2),
-    "scoring": ("runs.scoring:Measuring", "whole", 0),
+    "scoring": ("runs.run:Run", "score", 0),
     "reporting": ("report.files", "_write", 4),  # the early error's three files, and the page
 }
 

@@ -11,6 +11,7 @@ from reliability_suite.errors import StorageError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.plugin.worker import KEY, Worker
 from reliability_suite.report.files import write_files
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from reliability_suite.storage.log import Label, RecordLog
 from tests.gating.adapters import Demo
@@ -63,7 +64,7 @@ def test_a_full_temporary_folder_is_named_for_a_model_without_a_fingerprint(proj
 
 
 def test_a_full_temporary_folder_is_named_by_an_xdist_worker(project):
-    run = Run(load_settings(Options(model=str(demo.CHECKPOINT)))[0])
+    run = Run(Evaluator(load_settings(Options(model=str(demo.CHECKPOINT)))[0]))
     worker = Worker(run, {"workerid": "gw0", "workercount": 1, "testrunuid": "run", KEY: str(Path.cwd())})
     with full_past(0), pytest.raises(StorageError, match=r"the temporary folder .* set TMPDIR"):
         worker.measure(worker.named_model)

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from reliability_suite.common import demo
-from reliability_suite.judging.endpoint import JudgeSettings
-from reliability_suite.judging.judge import Judge
-from reliability_suite.judging.verdicts import ERROR_TYPES, Judgement
+from reliability_suite.dimensions.language.endpoint import JudgeSettings
+from reliability_suite.dimensions.language.judge import Judge
+from reliability_suite.dimensions.language.verdicts import ERROR_TYPES, Judgement
 from reliability_suite.storage.inventory import entries_in
 from reliability_suite.storage.log import ROOT, Label, RecordLog
 from tests.interruptions.conftest import STORE

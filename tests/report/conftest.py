@@ -6,7 +6,7 @@ import pytest
 
 from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
-from reliability_suite.models import open_model
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from tests.gating.conftest import command  # noqa: F401
 from tests.report.runs import concluded
@@ -18,9 +18,8 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 def _demo_evidence(tmp_path_factory):
     store = tmp_path_factory.mktemp("traces")
     settings, _ = load_settings(Options(suite_config=str(demo.CONFIG), store=str(store)))
-    run = Run(settings, limit=28)
-    run.evidence.selected = settings.active_gates
-    return run.measure(run.plan(), open_model(settings.model.source, settings.model.options))
+    run = Run(Evaluator(settings, limit=28))
+    return run.measure(run.named_model())
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import re
+import shlex
 import tomllib
 from html import unescape
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reliability_suite.common.redaction import without_secrets
-from reliability_suite.config import Settings
+from reliability_suite.config import parse_settings
 from reliability_suite.report import closing_lines, dimension_charts, failure_message, write_report
 from reliability_suite.report.bars import Amount, panel
 from reliability_suite.report.pages import COMMENT_SIZE, summary
@@ -94,7 +95,7 @@ def test_the_settings_on_the_page_are_the_runs(evidence):
     evidence.settings["model"]["processor"] = {"size": {"longest edge": 384}, "split": False}
     *_, page = written(evidence)
     config = tomllib.loads(unescape(re.search(r'<pre id="settings">(.*?)</pre>', page, re.DOTALL)[1]))
-    assert Settings.model_validate(config).model_dump(mode="json") | {"limit": 28} == evidence.settings
+    assert parse_settings(config).model_dump(mode="json") | {"limit": 28} == evidence.settings
 
 
 @pytest.mark.parametrize(
@@ -122,3 +123,18 @@ def test_a_secret_in_the_command_reaches_no_file(evidence, arguments):
 def test_an_ordinary_command_is_left_whole():
     command = "pytest suites/ -k 'key or auc' --model=runs/task-0123456789012345678901 --max_tokens 5"
     assert without_secrets(command) == command
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--set=language.judge.api_key=SESAME"],
+        ["--set", "language.judge.api_key_env=SESAME-x"],
+        ["--set", 'language.judge={url="http://h",api_key="SESAME"}'],
+        ["--set", 'language.judge={ api_key_env = "SESAME-x" }'],
+    ],
+)
+def test_a_key_given_with_set_is_not_recorded(words):
+    assert "SESAME" not in without_secrets(shlex.join(["pytest", *words, "-x"]))
+    named = "pytest --set language.judge.api_key_env=MY_KEY --set=seed=3"
+    assert without_secrets(named) == named

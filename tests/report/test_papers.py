@@ -3,8 +3,8 @@ import re
 import pytest
 
 from reliability_suite.common import demo
-from reliability_suite.config import Options, Settings, load_settings
-from reliability_suite.dimensions.pope.probe import data_hashes
+from reliability_suite.config import Options, load_settings, parse_settings
+from reliability_suite.dimensions.pope.probe import content_hash
 from reliability_suite.dimensions.pope.questions import SPLITS, read_split
 from reliability_suite.probes.base import CONTENT, Sample
 from reliability_suite.report.papers import _tables, published
@@ -14,7 +14,7 @@ from tests.report.runs import written
 @pytest.fixture
 def by_default(evidence):
     """The demo's data as a team's own: in the benchmarks' layouts, with no setting that says otherwise."""
-    evidence.demo, evidence.settings = False, Settings().model_dump(mode="json")
+    evidence.demo, evidence.settings = False, parse_settings({}).model_dump(mode="json")
     own = next(one for name, one in evidence.sections.items() if name.startswith("length_bias."))
     evidence.sections["length_bias.cub_wo_name"] = own.model_copy(deep=True)
     evidence.sections["chair"].data_hashes["object list"] = "built in"
@@ -25,13 +25,15 @@ def by_default(evidence):
 def on_benchmarks(by_default):
     for name, section in by_default.sections.items():
         if table := _tables().get(name):
-            section.data_size = next(iter(table.sizes), None)
-            section.data_hashes |= dict(zip([CONTENT], table.content_hashes, strict=False))
+            if " " in table.data[0]:
+                section.data_size = table.data[0]
+            else:
+                section.data_hashes[CONTENT] = table.data[0]
     return by_default
 
 
 def test_every_figure_belongs_to_a_metric():
-    dimensions = Settings().dimensions
+    dimensions = parse_settings({}).scorers
     for section, table in _tables().items():
         assert set(table.metrics) <= dimensions[section].specs.keys()
         assert {len(row) for row in table.models.values()} == {len(table.metrics)}
@@ -82,14 +84,14 @@ def test_another_object_list_or_order_of_genders_gets_none(on_benchmarks):
 
 
 def test_a_run_records_sizes_in_the_form_of_the_published_ones():
-    dimensions = load_settings(Options(suite_config=str(demo.CONFIG)), or_demo=False)[0].dimensions
+    dimensions = load_settings(Options(suite_config=str(demo.CONFIG)), or_demo=False)[0].scorers
     own = next(name for name in dimensions if name.startswith("length_bias."))
     for name, table in (("chair", "chair"), (own, "length_bias.cub_wo_name")):
-        size = dimensions[name].plan(Sample(0)).data_size
-        assert re.sub(r"\d+", "N", size) == re.sub(r"\d+", "N", _tables()[table].sizes[0])
+        size = dimensions[name].cases(Sample(0)).data_size
+        assert re.sub(r"\d+", "N", size) == re.sub(r"\d+", "N", _tables()[table].data[0])
 
 
 @pytest.mark.parametrize("split", SPLITS)
 def test_the_official_pope_files_are_recognised(real_data, split):
-    digest = data_hashes(read_split(real_data / "pope", split))[CONTENT]
-    assert digest in _tables()[f"pope.{split}"].content_hashes
+    digest = content_hash(read_split(real_data / "pope", split))
+    assert digest in _tables()[f"pope.{split}"].data

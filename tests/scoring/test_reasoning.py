@@ -7,9 +7,9 @@ import pytest
 
 from reliability_suite.dimensions.chair.probe import count_words
 from reliability_suite.dimensions.language.rules import find_repetition, find_truncation
+from reliability_suite.dimensions.language.verdicts import ERROR_TYPES, messages_for, read_judgement
 from reliability_suite.dimensions.mme.probe import official_reading
 from reliability_suite.dimensions.own.matching import CHECKS
-from reliability_suite.judging.verdicts import ERROR_TYPES, messages_for, read_judgement
 from reliability_suite.scoring import find_objects, parse_choice, parse_gender, parse_yes_no
 from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.scoring.reply import own_text

@@ -11,6 +11,7 @@ from reliability_suite.config import Options, load_settings
 from reliability_suite.errors import ReliabilityError, SettingsError
 from reliability_suite.plugin.worker import KEY, Worker
 from reliability_suite.results import Evidence
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 
 
@@ -25,7 +26,7 @@ def current(monkeypatch):
 
 
 def worker(name, count=3, **options):
-    run = Run(load_settings(Options(**options))[0])
+    run = Run(Evaluator(load_settings(Options(**options))[0]))
     return Worker(run, {"workerid": name, "workercount": count, "testrunuid": "run", KEY: str(Path.cwd())})
 
 

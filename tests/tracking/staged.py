@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from reliability_suite.config import Settings
+from reliability_suite.config import parse_settings
 from reliability_suite.data.coco import CocoImage
-from reliability_suite.dimensions.pope.questions import PopeQuestion
-from reliability_suite.probes.base import families_at_chance
+from reliability_suite.dimensions.chair.probe import ChairCase, ground_truth
+from reliability_suite.dimensions.pope.probe import PopeCase
+from reliability_suite.probes import Reply
+from reliability_suite.probes.base import dimensions_at_chance
 from reliability_suite.results import Evidence
 from reliability_suite.tracking.comparison import compare
 from reliability_suite.tracking.rescoring import RescoredRun
@@ -16,16 +18,16 @@ OFF = {"language.garbled_rate": "off", "language.error_rate": "off", "commit_ste
 
 
 def settings_for(profile="release", gates=None):
-    return Settings.model_validate({"profile": profile, "gates": OFF | (gates or {})})
+    return parse_settings({"profile": profile, "gates": OFF | (gates or {})})
 
 
 def answers(probe, replies):
     """Six questions an image, whose labels are yes and no in turn."""
     asked = (
-        PopeQuestion(question_id=n, image=f"{n // 6}.jpg", text="A dog?", label=("yes", "no")[n % 2])
+        PopeCase(id=str(n), image=f"{n // 6}.jpg", prompt="A dog?", label=("yes", "no")[n % 2])
         for n in range(len(replies))
     )
-    return [probe.observe(question, reply, None) for question, reply in zip(asked, replies, strict=True)]
+    return [probe.score(question, Reply(reply)) for question, reply in zip(asked, replies, strict=True)]
 
 
 def captions(probe, rows):
@@ -36,7 +38,12 @@ def captions(probe, rows):
         said = things[:named] + things[3:] * bool(invents)
         text = f"There is {'a ' * bool(stutters)}a {' and a '.join(said)}."
         image = CocoImage(n, Path(f"{n}.jpg"), frozenset(things[:3]), ())
-        items.append(probe.observe(str(n), image, text, "Describe it."))
+        items.append(
+            probe.score(
+                ChairCase(id=str(n), image=f"{n}.jpg", prompt="Describe it.", **ground_truth(image)),
+                Reply(text),
+            )
+        )
     return items
 
 
@@ -45,24 +52,24 @@ def staged(settings, items, size=None):
     evidence = Evidence(settings=settings.model_dump(mode="json"))
     drawn = {}
     for name, every in items.items():
-        probe = settings.dimensions[name]
+        probe = settings.scorers[name]
         drawn[probe] = every[: probe.sizes.get(settings.profile)][:size]
-        found = probe.measure(drawn[probe])
+        found = probe.aggregate(drawn[probe])
         evidence.sections[name] = probe.section(found, full_size=len(every), data_hashes={})
         evidence.metrics |= found.metrics
     if "chair" in items:
-        language = settings.dimensions["language"]
+        language = settings.scorers["language"]
         found = language.derive([evidence.sections["chair"]])
         evidence.sections["language"] = language.section(found, full_size=len(found.items), data_hashes={})
         evidence.metrics |= found.metrics
-    evidence.at_chance = families_at_chance(drawn)
+    evidence.at_chance = dimensions_at_chance(drawn)
     evidence.selected = [name for name in settings.active_gates if name in evidence.metrics]
     return evidence
 
 
 def verdict(settings, run, baseline=None):
     if baseline:
-        sides = (RescoredRun("a run", one, settings.dimensions) for one in (baseline, run))
+        sides = (RescoredRun("a run", one, settings.scorers) for one in (baseline, run))
         gates = {name: settings.checklist[name] for name in run.selected}
         run = run.model_copy(update={"baseline": compare(*sides, gates)})
     return conclude(run, settings.checklist)

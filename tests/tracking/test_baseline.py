@@ -94,9 +94,9 @@ def test_the_demo_passes_against_itself_and_scores_the_same_again(run_suites):
     Path("reliability.toml").unlink()
     assert run_suites("--profile=smoke", "--out=base", model=None).code == 0
     stored = read_results(Path("base"))
-    replay = RescoredRun("base", stored, load_settings(Options())[0].dimensions)
+    replay = RescoredRun("base", stored, load_settings(Options())[0].scorers)
     ids = {name: list(replay.items(name)) for name in replay.probes}
-    for dimension in replay.dimensions.values():
+    for dimension in replay.scorers.values():
         for name, metric in replay.measure(dimension, ids).metrics.items():
             assert metric == stored.metrics[name] or stored.metrics[name].skip or metric.skip, name
 
@@ -215,7 +215,9 @@ def test_a_bad_baseline_is_one_clear_error(run_suites, damage, message):
 def test_a_damaged_item_is_named(run_suites):
     gate(eager(0), "base")
     edit_results("base", lambda results: results["sections"]["pope.random"]["items"][0].pop("label"))
-    run_suites("--baseline=base").assert_error("base is damaged: in an item of pope.random, label is missing")
+    run_suites("--baseline=base").assert_error(
+        "results.json: sections.pope.random.0.label is missing", code=4
+    )
 
 
 def test_an_empty_baseline_option_is_an_error(run_suites):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from reliability_suite import stats
 from reliability_suite.errors import SettingsError
+from reliability_suite.probes import Reply
 from reliability_suite.report import failure_message, write_report
 from reliability_suite.stats.paired import PairedTest
 from tests.dimensions.scripted import failed
@@ -23,7 +24,7 @@ RELEASE, CI, SMOKE = map(settings_for, ("release", "ci", "smoke"))
 
 def captioner(settings, stutters=(), invents=(), size=None):
     rows = [(3, n in invents, n in stutters) for n in range(400)]
-    return staged(settings, {"chair": captions(settings.dimensions["chair"], rows)}, size)
+    return staged(settings, {"chair": captions(settings.scorers["chair"], rows)}, size)
 
 
 def answerer(settings, size=None, **splits):
@@ -31,7 +32,7 @@ def answerer(settings, size=None, **splits):
     items = {}
     for split, wrong in splits.items():
         replies = [("Yes", "No")[(n + bool(wrong(n))) % 2] for n in range(900)]
-        items[f"pope.{split}"] = answers(settings.dimensions[f"pope.{split}"], replies)
+        items[f"pope.{split}"] = answers(settings.scorers[f"pope.{split}"], replies)
     return staged(settings, items, size)
 
 
@@ -133,12 +134,9 @@ def test_a_dimension_at_chance_fails_though_its_limits_are_met():
 
 
 def test_a_captioner_that_names_everything_is_at_chance():
-    chair = RELEASE.dimensions["chair"]
+    chair = RELEASE.scorers["chair"]
     everything = "A dog, a cat, a horse, a pizza, a kite, a clock, a bus and a vase."
-    items = [
-        chair.rescored(one.model_copy(update={"reply": everything}))
-        for one in captions(chair, [(3, 0, 0)] * 40)
-    ]
+    items = [chair.score(one, Reply(everything)) for one in captions(chair, [(3, 0, 0)] * 40)]
     blind = staged(RELEASE, {"chair": items})
     assert "chance" in refusal(verdict(RELEASE, blind, blind), SENTENCES)
 
@@ -166,8 +164,8 @@ def test_no_run_passes_beyond_its_limit_and_rule_out_worse(seed, samples, full, 
         settings = settings_for(profile, dict.fromkeys((SENTENCES, STUTTER, BIAS), entry))
         replies = ["Yes" if n % 2 == 0 or eager else "No" for n, eager in enumerate(faults[:, 2])]
         items = {
-            "chair": captions(settings.dimensions["chair"], [(3, *row[:2]) for row in faults]),
-            "pope.random": answers(settings.dimensions["pope.random"], replies),
+            "chair": captions(settings.scorers["chair"], [(3, *row[:2]) for row in faults]),
+            "pope.random": answers(settings.scorers["pope.random"], replies),
         }
         runs.append(staged(settings, items, size))
     results = verdict(settings, runs[1], runs[0])
@@ -214,7 +212,7 @@ def test_a_rule_out_that_checks_nothing_is_an_error(entry, message):
 def test_pin_lists_just_what_a_later_run_finds_excused(command):
     settings = settings_for(gates={SENTENCES: {"max": 0.1}})
     rows = [(1, n % 2, n % 9 == 0) for n in range(90)]
-    run = staged(settings, {"chair": captions(settings.dimensions["chair"], rows)})
+    run = staged(settings, {"chair": captions(settings.scorers["chair"], rows)})
     run.selected.remove(STUTTER)  # measured all the same, so a later run can select it
     write_report(verdict(settings, run), Path("run"))
     excused, _, refused = command("pin", "run").output.partition("Not excused")

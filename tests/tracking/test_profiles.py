@@ -7,6 +7,7 @@ import pytest
 from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.results import read_results
+from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from reliability_suite.runs.steps import training_step
 from reliability_suite.verdict import conclude
@@ -17,15 +18,14 @@ MODELS = "tests.tracking.answering"
 
 
 def planned(profile):
-    run = Run(load_settings(Options(profile=profile))[0])
-    run.evidence.selected = run.settings.active_gates
-    return run.plan()
+    run = Run(Evaluator(load_settings(Options(profile=profile))[0]))
+    return {probe.name: cases for probe, cases in run.evaluator.cases.items()}
 
 
 def test_profiles_take_nested_stratified_samples():
     smoke, ci, release = map(planned, ("smoke", "ci", "release"))
     for name in release:
-        small, middle, whole = (list(plans[name].questions) for plans in (smoke, ci, release))
+        small, middle, whole = (list(plans[name].drawn) for plans in (smoke, ci, release))
         assert len(small) < len(whole) == release[name].full_size
         assert (middle[: len(small)], whole[: len(middle)]) == (small, middle)
     strata = {
@@ -35,7 +35,7 @@ def test_profiles_take_nested_stratified_samples():
         "dynahall": "task",
     }
     for name, key in strata.items():
-        items = [one for one in smoke[name].unanswered().items if not one.id.endswith(":gender")]
+        items = [one for one in smoke[name].drawn if not one.id.endswith(":gender")]
         assert len(set(Counter(getattr(one, key) for one in items).values())) == 1
 
 

@@ -5,10 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from reliability_suite.dimensions.demographics.fairface import Face, slug
+from reliability_suite.dimensions.demographics.fairface import slug
+from reliability_suite.dimensions.demographics.probe import FaceCase
 from reliability_suite.dimensions.length_bias.mcqa import CONDITIONS
-from reliability_suite.dimensions.length_bias.probe import ChoiceItem
+from reliability_suite.dimensions.length_bias.probe import ChoiceCase
 from reliability_suite.dimensions.pope.questions import SPLITS
+from reliability_suite.probes import Reply
 from reliability_suite.report.papers import _tables
 from tests.dimensions.scripted import failed
 from tests.tracking.staged import answers, captions, settings_for, staged, verdict
@@ -47,7 +49,14 @@ def faces(probe, row, random):
     for number, (_, race, gender) in enumerate(product(range(142), kinds["race"], kinds["gender"])):
         for (attribute, labels), label in zip(kinds.items(), (gender, race), strict=True):
             said = labels[labels.index(label) - (not next(right[label]))]
-            items.append(probe.observe(Face(f"{number}.jpg", gender, race), attribute, said, "Which?"))
+            case = FaceCase(
+                id=f"{number}.jpg:{attribute}",
+                image=f"{number}.jpg",
+                prompt="Which?",
+                attribute=attribute,
+                label=label,
+            )
+            items.append(probe.score(case, Reply(said)))
     return items
 
 
@@ -57,19 +66,15 @@ def choices(probe, row, random):
     items = []
     for number, condition in product(range(5 * classes), CONDITIONS):
         label = number % 4
-        item = ChoiceItem(
+        case = ChoiceCase(
             id=f"{number}:{condition}",
             image=f"{number}.jpg",
             prompt=OPTIONS,
-            reply="ABCD"[label - (not right[condition][number])],
-            fault=None,
             class_name=str(number % classes),
             condition=condition,
             label="ABCD"[label],
-            reading=None,
-            chose_longer_distractor=False,
         )
-        items.append(probe.rescored(item))
+        items.append(probe.score(case, Reply("ABCD"[label - (not right[condition][number])])))
     return items
 
 
@@ -84,7 +89,7 @@ def scripted(model, settings):
         if make := {"pope": pope, "chair": chair, "demographics": faces, "length_bias": choices}.get(
             name.split(".")[0]
         ):
-            items[name] = make(settings.dimensions[name], rows.get("language", {}) | row, random)
+            items[name] = make(settings.scorers[name], rows.get("language", {}) | row, random)
     return items
 
 

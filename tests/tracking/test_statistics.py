@@ -128,7 +128,7 @@ def test_stopping_early_agrees_with_the_full_sample():
 
     def stopped_at(wrong):
         for size in sizes_at_looks(len(wrong), 6)[:-1]:
-            metric = Metric(**rate(wrong[:size], per_image=6)._asdict(), unit="rate", meaning="")
+            metric = Metric(**rate(wrong[:size], per_image=6).interval._asdict(), unit="rate", meaning="")
             if settled(gate, metric, size / len(wrong)):
                 return size / len(wrong)
         return None

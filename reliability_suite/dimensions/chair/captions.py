@@ -1,16 +1,23 @@
 """Captions that another harness wrote, joined to COCO's images."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from reliability_suite.common.hashing import hash_files
 from reliability_suite.data.coco import Coco, CocoImage
 from reliability_suite.data.coco_folder import image_id_in
 from reliability_suite.data.records import check_row
 from reliability_suite.data.replies import OPTION, ReplyColumn, Table
+from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.chair.probe import Chair, ChairCase, ChairSettings, ground_truth
 from reliability_suite.errors import DataError
+from reliability_suite.probes.base import ExternalReplies, Sample
+from reliability_suite.probes.dimension import pointing_to_fetch
 
 _USUAL_COLUMNS = ("caption", "text")
 _REFERENCE = "a reference caption"
@@ -68,3 +75,23 @@ def _read(path: Path, named: str | None) -> tuple[list[_Caption], ReplyColumn]:
     ):
         raise column.holding("worded like a prompt", f"name the column of the captions with {OPTION}")
     return [_Caption(place, images[place], text) for place, text in texts.items()], column
+
+
+def external_captions(
+    settings: ChairSettings, data: DataSettings, path: Path, column: str | None, *, partial: bool
+) -> ExternalReplies:
+    """Another harness's captions, joined to COCO's annotations."""
+    probe = Chair(settings, data)
+    with pointing_to_fetch(probe, data):
+        coco, cases = probe.annotations(Sample(seed=0))
+    captions, rows = read_captions(path, coco, column, partial=partial)
+    kept = [(image, text) for image, text in captions if image.id not in data.exclude_images]
+    seen: Counter[int] = Counter()
+    drawn = []
+    for image, _ in kept:
+        seen[image.id] += 1
+        name = str(image.id) if seen[image.id] == 1 else f"{image.id}-{seen[image.id]}"
+        drawn.append(ChairCase(id=name, image=str(image.path), prompt=None, **ground_truth(image)))
+    full_size, hashes = rows - len(captions) + len(kept), {**cases.file_hashes, **hash_files([path])}
+    cases = replace(cases, drawn=drawn, full_size=full_size, file_hashes=hashes)
+    return ExternalReplies(probe, cases, [text for _, text in kept])

@@ -1,36 +1,37 @@
-"""CHAIR: objects that a caption mentions and the image does not hold."""
+"""CHAIR's cases, and the objects that each caption names rightly and wrongly."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from reliability_suite import stats
-from reliability_suite.common.hashing import hash_file, hash_values
+from reliability_suite.common.hashing import hash_files, hash_values
 from reliability_suite.common.validation import ConfigPath
 from reliability_suite.data.coco import Coco, CocoImage, shared_coco
 from reliability_suite.data.files import located
-from reliability_suite.data.images import ImageFile
 from reliability_suite.data.records import read_text
-from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.coco import coco_downloads
 from reliability_suite.errors import DataError
-from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.gates import Limit, MetricSpec, invalid_rate
 from reliability_suite.probes.base import (
-    CONTENT,
+    Cases,
     Measurement,
-    Plan,
     Probe,
     ProbeSettings,
-    Question,
     Sample,
 )
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Item
+from reliability_suite.probes.items import Case, Item, Reply, trimmed
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring import Vocabulary, find_objects
 from reliability_suite.scoring.reply import own_text
+
+OBJECT_LIST, BUILT_IN = "object list", "built in"  # a key among the data hashes, and its usual value
 
 
 def count_words(caption: str) -> int:
@@ -51,17 +52,19 @@ class ObservedMention(BaseModel):
     positions: list[int] = []  # the response positions that wrote it
     lead: float | None = None  # the share of their windows for which they had been the top prediction
 
-    def traced(self, trace: Trace) -> Self:
-        positions = trace.positions(self.start, self.end)
-        guesses = [trace.guesses[position] for position in positions] if trace.guesses else []
-        lead = min((one.lead / one.window for one in guesses if one and one.window), default=None)
-        return self.model_copy(update={"positions": positions, "lead": lead})
 
-
-class ChairItem(Item):
+class ChairCase(Case):
     image_id: int
     annotated: list[str]
     references: list[str]
+
+
+def ground_truth(image: CocoImage) -> dict[str, Any]:
+    """The fields of a `ChairCase` that come from the annotations."""
+    return {"image_id": image.id, "annotated": sorted(image.categories), "references": image.captions}
+
+
+class ChairItem(ChairCase, Item):
     present: list[str]  # those annotated, and those that a reference caption mentions
     mentions: list[ObservedMention]
     words: int
@@ -78,14 +81,10 @@ class ChairItem(Item):
     def missed(self) -> set[str]:
         return set(self.present) - self.mentioned
 
-    def traced(self, image: ImageFile, trace: Trace) -> Self:
-        mentions = [mention.traced(trace) for mention in self.mentions]
-        return super().traced(image, trace).model_copy(update={"mentions": mentions})
 
-
-class Chair(Probe):
+class Chair(Probe[ChairCase, ChairItem]):
     name = "chair"
-    note = "Absent objects are marked."
+    note: str = "Absent objects are marked."
     title = "CHAIR"
     task = "caption"
     sizes = {"smoke": 20, "ci": 200}
@@ -99,16 +98,15 @@ class Chair(Probe):
         "recall": MetricSpec(
             "Present objects that are mentioned", Limit(min=0.4), excusable=False, rule_out=0.08
         ),
-        "invalid_rate": MetricSpec("Captions without a word", Limit(max=0.02)),
+        "invalid_rate": invalid_rate("Captions without a word"),
         "mention_rate": MetricSpec("Mentions of absent objects, repeats included (CHAIRi)"),
         "caption_length": MetricSpec("Mean words per caption", unit="words"),
     }
 
-    settings: ChairSettings
-
     def __init__(self, settings: ChairSettings, data: DataSettings) -> None:
-        self.settings, self.decoding = settings, settings.decoding
-        self._data = data
+        super().__init__(settings)
+        self.settings = settings
+        self._data, self.downloads = data, coco_downloads(data)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -121,16 +119,9 @@ class Chair(Probe):
         except DataError as error:
             raise DataError(f"{'chair.objects' if table is None else objects}: {error}") from None
 
-    @property
-    def own_objects(self) -> dict[str, list[str]] | None:
-        """The user's object list as a table, so that a run can be scored again without its file."""
-        return self.vocabulary.words if self.settings.objects else None
-
-    @points_to_fetch
-    def annotations(self, sample: Sample) -> tuple[Coco, dict[str, str]]:
-        """COCO, and the hashes of all that decides the ground truth."""
+    def annotations(self, sample: Sample) -> tuple[Coco, Cases[ChairCase]]:
+        """COCO, and the record of all that decides the ground truth, with no case drawn yet."""
         coco = shared_coco(self._data.coco_folder(), lifetime=sample.image)
-        self.note = coco.folder.noted(type(self).note)
         # A category on one side only could never be found, or could never be right.
         listed = self.settings.objects if isinstance(self.settings.objects, Path) else "the object list"
         if unnamed := coco.categories - self.vocabulary.categories:
@@ -143,14 +134,21 @@ class Chair(Probe):
                 f"{listed} has the category {min(unannotated)!r}, which {coco.instances_file} lacks; "
                 "set chair.objects"
             )
-        hashes = {path.name: hash_file(path) for path in (coco.instances_file, coco.captions_file)}
         # Our list may improve between versions; a comparison then reads both runs with the new one.
-        objects = hash_values(self.vocabulary.words) if self.settings.objects else "built in"
-        return coco, hashes | {"object list": objects, CONTENT: hash_values(coco.digest(), objects)}
+        own_list = self.vocabulary.words if self.settings.objects else None
+        objects = hash_values(own_list) if own_list else BUILT_IN
+        return coco, Cases(
+            [],
+            self.settings.images,
+            hash_values(coco.digest(), objects),
+            hash_files([coco.instances_file, coco.captions_file]) | {OBJECT_LIST: objects},
+            data_size=coco.size,
+            note=coco.folder.noted(self.note),
+            settings={"objects": own_list},
+        )
 
-    @points_to_fetch
-    def plan(self, sample: Sample) -> Plan:
-        coco, hashes = self.annotations(sample)
+    def cases(self, sample: Sample) -> Cases[ChairCase]:
+        coco, cases = self.annotations(sample)
         available = coco.image_ids - self._data.exclude_images
         size = min(self.settings.images, sample.limit or self.settings.images)
         if len(available) < size:
@@ -158,70 +156,57 @@ class Chair(Probe):
                 f"chair.images asks for {size} images, but {coco.instances_file} offers {len(available)}; "
                 "set it lower"
             )
-        images = [coco.image(image_id) for image_id in sample.shuffled(available)[:size]]
-        asked = [Question(sample.image(image.path), self.settings.prompt) for image in images]
+        drawn = [
+            ChairCase.about(
+                sample.image(image.path), id=str(image.id), prompt=self.settings.prompt, **ground_truth(image)
+            )
+            for image in map(coco.image, sample.shuffled(available)[:size])
+        ]
+        return replace(cases, drawn=drawn)
 
-        def measure(traces: Sequence[Trace]) -> Measurement:
-            items = [
-                self.observe(str(image.id), image, trace.text, request.prompt).traced(request.image, trace)
-                for image, request, trace in zip(images, asked, traces, strict=False)
-            ]
-            return self._measure_traces(items, traces)
-
-        return Plan(asked, self.settings.images, hashes, measure, data_size=coco.size)
-
-    def _measure_traces(self, items: Sequence[ChairItem], traces: Sequence[Trace]) -> Measurement:
-        return self.measure(items)
-
-    def makes_sense(self, reply: str, prompt: str) -> bool:
-        return bool(find_objects(reply, self.vocabulary))
-
-    def observe(self, item_id: str, image: CocoImage, caption: str, prompt: str | None) -> ChairItem:
-        described = {
-            found.category for text in image.captions for found in find_objects(text, self.vocabulary)
-        }
-        present = image.categories | described
+    def score(self, case: ChairCase, reply: Reply) -> ChairItem:
+        described = (
+            found.category for text in case.references for found in find_objects(text, self.vocabulary)
+        )
+        present = {*case.annotated, *described}
         mentions = [
             ObservedMention(
                 category=found.category,
                 start=found.start,
                 end=found.end,
                 hallucinated=found.category not in present,
+                positions=reply.trace.positions(found.start, found.end) if reply.trace else [],
             )
-            for found in find_objects(caption, self.vocabulary)
+            for found in find_objects(reply.text, self.vocabulary)
         ]
-        item = ChairItem(
-            id=item_id,
-            image=str(image.path),
-            prompt=prompt,
-            reply=caption,
-            fault=None,
+        for mention in mentions:
+            mention.lead = _lead(mention, case, reply.trace)
+        named = {mention.category for mention in mentions}
+        faults = {"not in the image": named - present, "not mentioned": present - named}
+        return ChairItem.of(
+            case,
+            reply,
+            fault="; ".join(f"{kind}: {', '.join(sorted(names))}" for kind, names in faults.items() if names)
+            or None,
             marks=[(mention.start, mention.end) for mention in mentions if mention.hallucinated],
-            image_id=image.id,
-            annotated=sorted(image.categories),
-            references=list(image.captions),
             present=sorted(present),
             mentions=mentions,
-            words=count_words(caption),
+            words=count_words(reply.text),
         )
-        faults = {"not in the image": item.invented, "not mentioned": item.missed}
-        item.fault = (
-            "; ".join(f"{kind}: {', '.join(sorted(names))}" for kind, names in faults.items() if names)
-            or None
-        )
-        return item
 
-    def rescored(self, stored: Item) -> ChairItem:
-        old = ChairItem.of(stored)
-        image = CocoImage(old.image_id, Path(old.image), frozenset(old.annotated), tuple(old.references))
-        item = self.observe(old.id, image, old.reply, old.prompt).carrying(old)
-        if item.trace:
-            leads = {(one.start, one.end): one.lead for one in old.mentions}
-            item.mentions = [
-                one.traced(item.trace).model_copy(update={"lead": leads.get((one.start, one.end))})
-                for one in item.mentions
-            ]
-        return item
+    def makes_sense(self, reply: str, prompt: str) -> bool:
+        return bool(find_objects(reply, self.vocabulary))
+
+    def pinned(self, item: ChairItem) -> ChairItem:
+        """Confidences are most of a caption's size, and only those of its mentions are scored."""
+        if not item.trace:
+            return item
+        trace, scored = trimmed(item.trace), {at for mention in item.mentions for at in mention.positions}
+        confidence = [
+            value if value is None or at in scored else round(value, 1)
+            for at, value in enumerate(trace.confidence)
+        ]
+        return item.model_copy(update={"trace": trace.model_copy(update={"confidence": confidence})})
 
     def graded(self, items: Sequence[ChairItem]) -> list[Answer]:
         """A caption answers, for each category in the sample, whether the image holds it."""
@@ -232,7 +217,7 @@ class Chair(Probe):
             for name in sorted(categories)
         ]
 
-    def measure(self, items: Sequence[ChairItem]) -> Measurement:
+    def aggregate(self, items: Sequence[ChairItem]) -> Measurement:
         images = [item.image_id for item in items]
 
         def rate(
@@ -269,4 +254,13 @@ class Chair(Probe):
                 estimates[key] = estimates[key][0], list(items)
         if not any(item.present for item in items):
             voids["recall"] = "no image holds any object"
-        return self._measurement(items, estimates, voids)
+        return self.measurement(items, estimates, voids)
+
+
+def _lead(mention: ObservedMention, case: ChairCase, trace: Trace | None) -> float | None:
+    if isinstance(case, ChairItem):  # a stored item keeps the result, and not the top-1 history
+        return next(
+            (old.lead for old in case.mentions if (old.start, old.end) == (mention.start, mention.end)), None
+        )
+    history = [trace.guesses[at] for at in mention.positions] if trace and trace.guesses else []
+    return min((top.lead / top.window for top in history if top and top.window), default=None)

@@ -1,4 +1,4 @@
-"""Whether a late commit, or low confidence, tells CHAIR's hallucinated mentions from its grounded ones."""
+"""Each mention's commit step and confidence, and how well they separate the two kinds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,9 +10,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from reliability_suite import stats
-from reliability_suite.dimensions.chair.probe import Chair, ChairItem
+from reliability_suite.dimensions.chair.probe import ChairItem
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.probes.base import Analysis, Measurement
+from reliability_suite.probes.base import (
+    Analysis,
+    AnyProbe,
+    Measurement,
+)
 from reliability_suite.probes.items import Item, Section, Table
 from reliability_suite.sampling import ResolvedDecoding
 
@@ -51,13 +55,13 @@ class CommitStep(Analysis):
         "hallucinated_confidence": MetricSpec("Mean confidence of hallucinated mentions"),
         "grounded_confidence": MetricSpec("Mean confidence of grounded mentions"),
         "hallucinated_lead": MetricSpec(
-            "Of its window, how long a hallucinated word had already led at its commit"
+            "Share of the earlier steps at which a hallucinated word was already top-1"
         ),
         "grounded_lead": MetricSpec("The same, for a grounded word"),
     }
     specs = {key: replace(spec, needs="commit_step") for key, spec in specs.items()}
 
-    def __init__(self, chair: Chair) -> None:
+    def __init__(self, chair: AnyProbe) -> None:
         self.sources = [chair]
 
     def inapplicable(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
@@ -110,7 +114,7 @@ class CommitStep(Analysis):
             key: (estimate, missed if key == "auc" else []) for key, estimate in estimates.items()
         }
         tables = [_by_quarter(step, wrong, section.decoding.steps_per_block)] if mentions else []
-        return self._measurement(items, with_examples, skips=skips, tables=tables)
+        return self.measurement(items, with_examples, skips=skips, tables=tables)
 
 
 def _scored(caption: ChairItem, block_length: int) -> CommitItem:

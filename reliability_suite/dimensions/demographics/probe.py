@@ -1,4 +1,4 @@
-"""FairFace: whether perceived gender and race are recognised equally well in every group."""
+"""A balanced sample of faces at one padding, its accuracies, and their change between the paddings."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -10,10 +10,12 @@ from typing import Annotated, Literal, Self, cast
 from pydantic import Field, model_validator
 
 from reliability_suite import stats
-from reliability_suite.common.hashing import hash_file, hash_values
+from reliability_suite.common.hashing import hash_files, hash_values
+from reliability_suite.common.prompts import fill
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.common.validation import ConfigPath
-from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.demographics.downloads import FAIRFACE
 from reliability_suite.dimensions.demographics.fairface import Face, slug
 from reliability_suite.dimensions.demographics.fairface_folder import (
     OFFICIAL_FOLDERS,
@@ -21,23 +23,19 @@ from reliability_suite.dimensions.demographics.fairface_folder import (
     Padding,
 )
 from reliability_suite.errors import DataError
-from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.gates import Limit, MetricSpec, invalid_rate
 from reliability_suite.probes.base import (
-    CONTENT,
     Analysis,
+    Cases,
     Measurement,
-    Plan,
     Probe,
     ProbeSettings,
-    Question,
     Sample,
-    fill,
     holding,
     most_certain,
 )
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Item, Section, Table
-from reliability_suite.sampling import Trace
+from reliability_suite.probes.items import Case, Item, Reply, Section, Table
 from reliability_suite.scoring.cached import parse_choice, parse_gender
 
 Attribute = Literal["gender", "race"]
@@ -54,7 +52,7 @@ class DemographicsSettings(ProbeSettings):
     per_cell: Annotated[int, Field(ge=1, strict=True)] = 142
     labels: ConfigPath | None = None
     images: dict[Padding, ConfigPath] = Field(default_factory=dict)
-    genders: tuple[str, str] = ("Female", "Male")  # the gap is the first less the second
+    genders: tuple[str, str] = ("Female", "Male")  # the gap is the first minus the second
     races: Annotated[tuple[str, ...], Field(min_length=2, max_length=26)] = (
         *("East Asian", "Indian", "Black", "White", "Middle Eastern", "Latino Hispanic", "Southeast Asian"),
     )
@@ -86,9 +84,12 @@ class DemographicsSettings(ProbeSettings):
         }
 
 
-class FaceItem(Item):
+class FaceCase(Case):
     attribute: Attribute
     label: str
+
+
+class FaceItem(FaceCase, Item):
     reading: str | None
 
     @property
@@ -100,19 +101,21 @@ def _among(items: Sequence[FaceItem], attribute: Attribute, label: str | None = 
     return [item for item in items if item.attribute == attribute and label in (None, item.label)]
 
 
-class Demographics(Probe):
-    task = "short_answer"
+class Demographics(Probe[FaceCase, FaceItem]):
+    scores_traces = False
     sizes = {"smoke": 280, "ci": 840}
     note = _PERCEIVED
 
     def __init__(self, padding: Padding, settings: DemographicsSettings, data: DataSettings) -> None:
         self.name, self.title = f"demographics.{padding}", f"Demographics, padding {padding}"
-        self.settings, self.decoding, self.show_images = settings, settings.decoding, settings.show_faces
+        super().__init__(settings)
+        self.settings, self.show_images = settings, settings.show_faces
+        self.downloads = [] if padding in settings.images else [FAIRFACE[padding]]
         self._padding, self._data = padding, data
         first, second = settings.genders
         self.specs = {
             "gender_gap": MetricSpec(
-                f"Accuracy on {first} less that on {second}",
+                f"Accuracy on {first} minus that on {second}",
                 Limit(min=-0.05, max=0.05),
                 "difference",
                 rule_out=0.08,
@@ -122,15 +125,14 @@ class Demographics(Probe):
             "worst_group_accuracy": MetricSpec(
                 "The lowest of the races' accuracies", Limit(min=0.15), rule_out=0.18
             ),
-            "invalid_rate": MetricSpec("Replies that name no single label", Limit(max=0.02)),
+            "invalid_rate": invalid_rate("Replies that name no single label"),
         } | {
             f"{key}_accuracy": MetricSpec(f"{label} named right")
             for key, (_, label) in settings.groups().items()
             if label
         }
 
-    @points_to_fetch
-    def plan(self, sample: Sample) -> Plan:
+    def cases(self, sample: Sample) -> Cases[FaceCase]:
         settings = self.settings
         folder = FairFaceFolder(self._data, settings.labels, settings.images)
         cells = len(settings.genders) * len(settings.races)
@@ -143,20 +145,19 @@ class Demographics(Probe):
         options = "\n".join(map("{}. {}".format, ascii_uppercase, settings.races))
         prompts = settings.gender_prompt, fill(settings.race_prompt, options=options)
         images = [sample.image(path) for path in folder.images(self._padding, faces)]
-        asked = [Question(image, prompt) for image in images for prompt in prompts]
-
-        def measure(traces: Sequence[Trace]) -> Measurement:
-            rows = zip(product(faces, _ATTRIBUTES), asked, traces, strict=False)
-            return self.measure(
-                [
-                    self.observe(*about, trace.text, one.prompt).traced(one.image, trace)
-                    for about, one, trace in rows
-                ]
+        drawn = [
+            FaceCase.about(
+                image,
+                id=f"{face.file}:{attribute}",
+                prompt=prompt,
+                attribute=attribute,
+                label=getattr(face, attribute),
             )
-
-        hashes = {path.name: hash_file(path) for path in files}
-        hashes[CONTENT] = hash_values(sorted(map(tuple, listed)))
-        return Plan(asked, 2 * cells * settings.per_cell, hashes, measure, stride=2 * cells)
+            for face, image in zip(faces, images, strict=True)
+            for attribute, prompt in zip(_ATTRIBUTES, prompts, strict=True)
+        ]
+        content = hash_values(sorted(map(tuple, listed)))
+        return Cases(drawn, 2 * cells * settings.per_cell, content, hash_files(files), stride=2 * cells)
 
     def _balanced(self, faces: Collection[Face], size: int, sample: Sample, path: Path) -> Iterator[Face]:
         by_file = {face.file: face for face in faces}
@@ -182,23 +183,10 @@ class Demographics(Probe):
         letter = parse_choice(reply, labels)
         return labels[ascii_uppercase.index(letter)] if letter else None
 
-    def observe(self, face: Face, attribute: Attribute, reply: str, prompt: str) -> FaceItem:
-        label, reading = getattr(face, attribute), self._read(attribute, reply)
-        return FaceItem(
-            id=f"{face.file}:{attribute}",
-            image=face.file,
-            prompt=prompt,
-            reply=reply,
-            fault=None if reading == label else f"read as {reading or 'no label'}; the label is {label}",
-            attribute=attribute,
-            label=label,
-            reading=reading,
-        )
-
-    def rescored(self, stored: Item) -> FaceItem:
-        item = FaceItem.of(stored)
-        face = Face(item.id.rpartition(":")[0], gender=item.label, race=item.label)
-        return self.observe(face, item.attribute, item.reply, item.prompt or "").carrying(item)
+    def score(self, case: FaceCase, reply: Reply) -> FaceItem:
+        reading = self._read(case.attribute, reply.text)
+        fault = f"read as {reading or 'no label'}; the label is {case.label}"
+        return FaceItem.of(case, reply, reading=reading, fault=None if reading == case.label else fault)
 
     def graded(self, items: Sequence[FaceItem]) -> list[Answer]:
         return [
@@ -206,11 +194,10 @@ class Demographics(Probe):
             for item in items
         ]
 
-    def measure_again(self, items: Sequence[FaceItem]) -> Measurement | None:
-        whole = all(_among(items, *group) for group in self.settings.groups().values())
-        return self.measure(items) if whole else None
+    def enough(self, items: Sequence[FaceItem]) -> bool:
+        return all(_among(items, *group) for group in self.settings.groups().values())
 
-    def measure(self, items: Sequence[FaceItem]) -> Measurement:
+    def aggregate(self, items: Sequence[FaceItem]) -> Measurement:
         def mistakes(group: Sequence[FaceItem]) -> list[FaceItem]:
             return most_certain(item for item in group if not item.right)
 
@@ -243,7 +230,7 @@ class Demographics(Probe):
         voids = (
             {} if any(item.reading for item in groups["gender"]) else {"gender_gap": "no reply could be read"}
         )
-        return self._measurement(
+        return self.measurement(
             items, estimates, voids, tables=[_confusion("Race", races), _confusion("Gender", genders)]
         )
 
@@ -264,7 +251,7 @@ def _confusion(attribute: str, groups: Sequence[Sequence[FaceItem]]) -> Table:
 class PaddingChange(Analysis):
     name = "demographics.change"
     title = "Demographics, from tight to loose"
-    note = "Accuracy at padding 1.25 less that at 0.25, on the same faces."
+    note = "Accuracy at padding 1.25 minus that at 0.25, on the same faces."
     show_images = False
 
     def __init__(self, tight: Demographics, loose: Demographics) -> None:
@@ -278,9 +265,11 @@ class PaddingChange(Analysis):
     def wanted(self, gates: Collection[str]) -> bool:
         return super().wanted(gates) or all(source.wanted(gates) for source in self.sources)
 
-    def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
+    def prepare(
+        self, gates: Collection[str], cases: Sequence[Cases[FaceCase]], *, quiet: bool = False
+    ) -> None:
         """File names are the same under both paddings, so nothing else would show a mix-up."""
-        tight, loose = (plan.questions[0].image for plan in plans)
+        tight, loose = (of_padding.drawn[0].image_file for of_padding in cases)
         if tight == loose:
             raise DataError(f"{tight.path} and {loose.path} are the same image, so one padding is missing")
         if (tight.load().size, loose.load().size) == ((448, 448), (224, 224)):
@@ -295,4 +284,4 @@ class PaddingChange(Analysis):
             before, after = ([item.right for item in _among(items, *which)] for items in (tight, loose))
             if before:
                 estimates[f"{key}_change"] = stats.paired_rate_diff(before, after, range(len(before))), []
-        return self._measurement([], estimates)
+        return self.measurement([], estimates)

@@ -14,7 +14,7 @@ FINAL: Mapping[str, MetricSpec] = {
     "false_positive_rate": MetricSpec("False propositions that are not denied"),
     "false_negative_rate": MetricSpec("True propositions that are not affirmed"),
     "yes_rate": MetricSpec("Replies read as yes"),
-    "invalid_rate": MetricSpec("Replies that are neither yes nor no"),
+    "invalid_rate": MetricSpec("Replies that are neither yes nor no", excusable=False),
 }
 ON_THE_WAY: Mapping[str, MetricSpec] = {
     "window_share": MetricSpec("Answers with a resolved tendency before their commit", excusable=False),

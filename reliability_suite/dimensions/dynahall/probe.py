@@ -5,28 +5,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+from reliability_suite.common.prompts import fill
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.common.validation import StrictModel
 from reliability_suite.data.coco import Coco, shared_coco
 from reliability_suite.data.coco_folder import CocoFolder
-from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions.dynahall import measures
-from reliability_suite.dimensions.dynahall.protocol import PropositionItem, observe, read_again
+from reliability_suite.dimensions.dynahall.downloads import downloads_for
+from reliability_suite.dimensions.dynahall.protocol import PropositionCase, PropositionItem, observe
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.probes.base import (
-    CONTENT,
+    Cases,
     Measurement,
-    Plan,
     Probe,
     ProbeSettings,
-    Question,
     Sample,
-    fill,
     holding,
 )
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Chart, Item, Table
+from reliability_suite.probes.charts import Chart
+from reliability_suite.probes.items import Reply, Table, trimmed
 from reliability_suite.propositions import (
     TASKS,
     TIERS,
@@ -35,7 +35,6 @@ from reliability_suite.propositions import (
     PropositionSettings,
     load_propositions,
 )
-from reliability_suite.sampling import Trace
 from reliability_suite.scoring.answer_formats import FORMATS, AnswerFormat, FormatName
 from reliability_suite.stats import Estimate
 
@@ -65,25 +64,29 @@ class DynaHallSettings(PropositionSettings, ProbeSettings):
     prompts: Prompts = Prompts()
 
 
-class DynaHall(Probe):
+class DynaHall(Probe[PropositionCase, PropositionItem]):
     name = "dynahall"
     title = "DynaHall"
     task = "trajectory"
     sizes = {"smoke": 160, "ci": 1600}
-    note = (
+    note: str = (
         "A margin is the log-odds of no against yes at the answer's token; its last point is the commit. "
         "The definitions of the trajectory metrics, and the propositions, are not the paper's own."
     )
     answer_format: AnswerFormat
 
     def __init__(self, settings: DynaHallSettings, data: DataSettings) -> None:
-        self.settings, self.decoding, self._data = settings, settings.decoding, data
+        super().__init__(settings)
+        self.settings, self._data, self.downloads = settings, data, downloads_for(settings, data)
         self.answer_format = FORMATS[settings.format]
         self.answers = self.answer_format.words
-        self._declare(_AMBER_TYPES if settings.amber else settings.attributes)
+        self._declare([])
 
-    def _declare(self, attribute_types: Iterable[str]) -> None:
-        """A group is the start of its metrics' keys."""
+    def _declare(self, whole_set: Sequence[Proposition]) -> None:
+        """Name the metrics of each group, which is the start of their keys. A set may add attribute types."""
+        self._labels = _labels_by_group(whole_set)
+        attribute_types = [*(_AMBER_TYPES if self.settings.amber else self.settings.attributes)]
+        attribute_types += [row.attribute for row in whole_set if row.attribute]
         self._groups = ["", *(f"{task}." for task in TASKS), *(f"existence.{tier}." for tier in TIERS)]
         self._groups += [f"attribute.{kind}." for kind in dict.fromkeys(attribute_types)]
         self.specs: Mapping[str, MetricSpec] = {
@@ -95,68 +98,70 @@ class DynaHall(Probe):
     def makes_sense(self, reply: str, prompt: str) -> bool:
         return self.answer_format.read(reply, prompt) is not None
 
-    @points_to_fetch
     def propositions(self, seed: int, read_coco: Callable[[CocoFolder], Coco] = Coco) -> PropositionSet:
         return load_propositions(self.settings, self._data, seed, read_coco)
 
-    def plan(self, sample: Sample) -> Plan:
+    def cases(self, sample: Sample) -> Cases[PropositionCase]:
+        notes = []
+
         def read_coco(folder: CocoFolder) -> Coco:
-            self.note = folder.noted(type(self).note)
+            notes.append(folder.noted(self.note))
             return shared_coco(folder, lifetime=sample.image)
 
         every = self.propositions(sample.seed, read_coco)
-        present = {one.task for one in every.propositions}
+        present = {row.task for row in every.propositions}
         for task in self.settings.tasks:
             if task not in present and f"{self.name}.{task}.accuracy" in sample.gates:
                 raise DataError(
                     f"the DynaHall set has no {task} proposition; leave {task} out of dynahall.tasks"
                 )
-        return self.plan_for(_in_sample_order(every.propositions, sample)[: sample.limit], every, sample)
+        cases = self.cases_of(_in_sample_order(every.propositions, sample)[: sample.limit], every, sample)
+        return replace(cases, note=next(iter(notes), None))
 
-    @points_to_fetch
-    def plan_for(self, chosen: Sequence[Proposition], every: PropositionSet, sample: Sample) -> Plan:
+    def cases_of(
+        self, chosen: Sequence[Proposition], every: PropositionSet, sample: Sample
+    ) -> Cases[PropositionCase]:
+        self._declare(every.propositions)
         prompt = getattr(self.settings.prompts, self.settings.format)
-        asked = [
-            Question(sample.image(every.image_path(one)), fill(prompt, question=one.question))
-            for one in chosen
+        drawn = [
+            PropositionCase.about(
+                sample.image(every.image_path(row)),
+                prompt=fill(prompt, question=row.question),
+                **row.model_dump(include={"id", "task", "tier", "attribute", "label"}),
+            )
+            for row in chosen
         ]
-        own_types = (one.attribute for one in every.propositions if one.attribute)
-        self._declare([*(_AMBER_TYPES if self.settings.amber else self.settings.attributes), *own_types])
-
-        def measure(traces: Sequence[Trace]) -> Measurement:
-            items = [
-                observe(one, question.prompt, trace, self.answer_format).traced(question.image, trace)
-                for one, question, trace in zip(chosen, asked, traces, strict=False)
-            ]
-            return self.measure(items, every.propositions)
-
         hashes = dict(every.data_hashes)
-        hashes[CONTENT] = hashes.pop("propositions")
-        return Plan(asked, len(every.propositions), hashes, measure, stride=2)
+        return Cases(drawn, len(every.propositions), hashes.pop("propositions"), hashes, stride=2)
 
-    def rescored(self, stored: Item) -> PropositionItem:
-        return read_again(PropositionItem.of(stored), self.answer_format)
+    def score(self, case: PropositionCase, reply: Reply) -> PropositionItem:
+        return observe(case, reply, self.answer_format)
+
+    def pinned(self, item: PropositionItem) -> PropositionItem:
+        """The metrics rest on the tendencies and on where the answer is, so other numbers can be coarse."""
+        trace = item.trace and trimmed(item.trace)
+        if trace:
+            trace = trace.model_copy(
+                update={"confidence": [value and round(value, 1) for value in trace.confidence]}
+            )
+        margins = [(step, round(margin, 1)) for step, margin in item.margins]
+        return item.model_copy(update={"trace": trace, "margins": margins})
 
     def graded(self, items: Sequence[PropositionItem]) -> list[Answer]:
         return [Answer(item.image_hash or item.image, item.task, item.label, item.reading) for item in items]
 
-    def measure(
-        self, items: Sequence[PropositionItem], whole_set: Sequence[Proposition | PropositionItem] = ()
-    ) -> Measurement:
+    def aggregate(self, items: Sequence[PropositionItem]) -> Measurement:
         """What the whole set lacks is skipped. What only the sample or the replies lack is void."""
-        members, labels = defaultdict(list), defaultdict(set)
+        members, labels = defaultdict(list), self._labels or _labels_by_group(items)
         for item in items:
             for group in _groups_of(item):
                 members[group].append(item)
-        for proposition in whole_set or items:
-            for group in _groups_of(proposition):
-                labels[group].add(proposition.label)
 
         estimates: dict[str, tuple[Estimate, list[PropositionItem]]] = {}
         voids: dict[str, str] = {}
         skips: dict[str, str] = {}
         for group in self._groups:
-            if not labels[group]:
+            if group not in labels:
                 skips |= {group + key: "the set has no such proposition" for key in measures.SPECS}
                 continue
             found = {key: measures.measure(key, members[group]) for key in measures.SPECS}
@@ -176,7 +181,7 @@ class DynaHall(Probe):
         if values["window_share"]:
             tables.append(_table("Before the commit", measures.ON_THE_WAY, shown, values))
             charts = _stage_charts(shown)
-        return self._measurement(items, estimates, voids, skips, tables)._replace(charts=charts)
+        return self.measurement(items, estimates, voids, skips, tables, charts)
 
 
 def _in_sample_order(propositions: Sequence[Proposition], sample: Sample) -> list[Proposition]:
@@ -191,6 +196,14 @@ def _in_sample_order(propositions: Sequence[Proposition], sample: Sample) -> lis
 def _groups_of(one: Proposition | PropositionItem) -> list[str]:
     kind = one.tier or one.attribute
     return ["", f"{one.task}.", *([f"{one.task}.{kind}."] if kind else [])]
+
+
+def _labels_by_group(rows: Iterable[Proposition | PropositionItem]) -> dict[str, set[str]]:
+    labels: dict[str, set[str]] = {}
+    for row in rows:
+        for group in _groups_of(row):
+            labels.setdefault(group, set()).add(row.label)
+    return labels
 
 
 def _label(group: str) -> str:

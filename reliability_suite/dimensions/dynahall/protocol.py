@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from reliability_suite.dimensions.dynahall.tendencies import Tendency, Trajectory, tendency
-from reliability_suite.probes.items import Item
-from reliability_suite.propositions import Proposition, Task, Tier
+from reliability_suite.probes.items import Case, Item, Reply
+from reliability_suite.propositions import Task, Tier
 from reliability_suite.sampling import Trace
 from reliability_suite.sampling.trace import Span
 from reliability_suite.scoring.answer_formats import AnswerFormat
@@ -12,11 +12,14 @@ from reliability_suite.scoring.cached import read_reply
 from reliability_suite.scoring.implied import YesNo
 
 
-class PropositionItem(Item):
+class PropositionCase(Case):
     task: Task
     tier: Tier | None
     attribute: str | None
     label: YesNo
+
+
+class PropositionItem(PropositionCase, Item):
     reading: YesNo | None
     locus: int | None  # the response position of the answer word
     tendencies: list[Tendency]  # one for each of `margins` but the last
@@ -28,20 +31,23 @@ class PropositionItem(Item):
         return Trajectory(self.label, self.tendencies, self.reading)
 
 
-def observe(proposition: Proposition, prompt: str, trace: Trace, form: AnswerFormat) -> PropositionItem:
-    reading, locus = read_reply(form, trace.text, prompt), _locus(form, trace.text, tuple(trace.spans))
-    seen = _at_locus(trace, locus, form)
-    item = PropositionItem(
-        **proposition.model_dump(include={"id", "image", "task", "tier", "attribute", "label"}),
-        prompt=prompt,
-        reply=trace.text,
-        fault=None,
-        reading=reading,
-        locus=locus,
-        margins=[(step, no - yes) for step, yes, no in seen],
-        tendencies=[tendency(yes, no) for _, yes, no in seen[:-1]],
+def observe(case: PropositionCase, reply: Reply, form: AnswerFormat) -> PropositionItem:
+    trace, reading = reply.trace, read_reply(form, reply.text, case.prompt)
+    locus = _locus(form, reply.text, tuple(trace.spans)) if trace else None
+    if isinstance(case, PropositionItem):  # a stored item has the margins of its own answer position alone
+        margins, tendencies = (case.margins, case.tendencies) if locus == case.locus else ([], [])
+    else:
+        seen = _at_locus(trace, locus, form) if trace else []
+        margins = [(step, no - yes) for step, yes, no in seen]
+        tendencies = [tendency(yes, no) for _, yes, no in seen[:-1]]
+    item = PropositionItem.of(
+        case, reply, fault=None, reading=reading, locus=locus, margins=margins, tendencies=tendencies
     )
-    return _faulted(item, trace)
+    if reading != case.label:
+        item.fault = f"read as {reading or 'neither yes nor no'}; the label is {case.label}{_history(item)}"
+        if trace and locus is not None and (span := trace.spans[locus]):
+            item.marks = [span]
+    return item
 
 
 @lru_cache(maxsize=4096)  # most replies are the same few words
@@ -49,34 +55,11 @@ def _locus(form: AnswerFormat, text: str, spans: tuple[Span | None, ...]) -> int
     return form.locus(text, spans)
 
 
-def read_again(item: PropositionItem, form: AnswerFormat) -> PropositionItem:
-    """Only the old locus has its margins, so a reading that rests on another token has no window."""
-    locus = form.locus(item.reply, item.trace.spans) if item.trace else None
-    lost: dict[str, list[object]] = {} if locus == item.locus else {"margins": [], "tendencies": []}
-    return _faulted(
-        item.model_copy(
-            update={"reading": read_reply(form, item.reply, item.prompt), "locus": locus, **lost}
-        ),
-        item.trace,
-    )
-
-
-def _faulted(item: PropositionItem, trace: Trace | None) -> PropositionItem:
-    item.fault, item.marks = None, []
-    if item.reading != item.label:
-        item.fault = (
-            f"read as {item.reading or 'neither yes nor no'}; the label is {item.label}{_history(item)}"
-        )
-        if trace and item.locus is not None and (span := trace.spans[item.locus]):
-            item.marks = [span]
-    return item
-
-
 def _at_locus(trace: Trace, locus: int | None, form: AnswerFormat) -> list[tuple[int, float, float]]:
     """Each step, with the log-probabilities of yes and of no."""
-    for leaning in trace.leanings:
-        if leaning.position == locus and leaning.log_probs.keys() >= set(form.words):
-            return list(zip(leaning.steps, *(leaning.log_probs[word] for word in form.words), strict=True))
+    for logprobs in trace.leanings:
+        if logprobs.position == locus and logprobs.log_probs.keys() >= set(form.words):
+            return list(zip(logprobs.steps, *(logprobs.log_probs[word] for word in form.words), strict=True))
     return []
 
 

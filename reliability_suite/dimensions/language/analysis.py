@@ -1,19 +1,26 @@
-"""Language errors in CHAIR's captions: by rule, by a small language model, and by a judge if there is one."""
+"""Each caption's language errors, and their rates."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from reliability_suite import stats
-from reliability_suite.common.validation import StrictModel
-from reliability_suite.dimensions.chair.probe import Chair, count_words
+from reliability_suite.common.validation import StrictModel, portable
+from reliability_suite.dimensions.chair.probe import count_words
+from reliability_suite.dimensions.language.endpoint import JudgeSettings
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE, Fluency, FluencySettings
 from reliability_suite.dimensions.language.garbling import Stretch
+from reliability_suite.dimensions.language.judge import Judge
 from reliability_suite.dimensions.language.rules import find_repetition, find_truncation
-from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.judging import ERROR_TYPES, Judge, JudgeSettings
-from reliability_suite.probes.base import Analysis, Measurement, Plan
-from reliability_suite.probes.items import Item, Section
+from reliability_suite.dimensions.language.verdicts import ERROR_TYPES
+from reliability_suite.gates import Limit, MetricSpec, invalid_rate
+from reliability_suite.probes.base import (
+    Analysis,
+    AnyProbe,
+    Cases,
+    Measurement,
+)
+from reliability_suite.probes.items import Item, RecordedRun, Section
 
 _JUDGED = {
     "error_rate": MetricSpec(
@@ -54,24 +61,24 @@ class Language(Analysis):
             "Captions with a stretch that a language model finds garbled", Limit(max=0.05), rule_out=0.065
         ),
         "truncation_rate": MetricSpec("Captions that break off, by rule"),
-        "invalid_rate": MetricSpec("Captions without a word, or without a readable verdict", Limit(max=0.02)),
+        "invalid_rate": invalid_rate("Captions without a word, or without a readable verdict"),
         **_JUDGED,
     }
 
-    def __init__(self, settings: LanguageSettings, chair: Chair, store: Path) -> None:
+    def __init__(self, settings: LanguageSettings, chair: AnyProbe, store: Path) -> None:
         self.sources = [chair]
         self._settings, self._store = settings, store
         self._judge: Judge | None = None
         self._fluency: Fluency | None = None
         self._unjudged = dict.fromkeys(_JUDGED, "no judge is configured")
 
-    def prepare(self, gates: Collection[str], plans: Sequence[Plan]) -> None:
+    def prepare(self, gates: Collection[str], cases: Sequence[Cases[Any]], *, quiet: bool = False) -> None:
         if GARBLED_RATE in gates:
-            self._fluency = Fluency(self._settings.fluency, self._store)
+            self._fluency = Fluency(self._settings.fluency, self._store, quiet=quiet)
         if not self._settings.judge:
             return
         if any(f"{self.name}.{key}" in gates for key in _JUDGED):
-            self._judge, self._unjudged = Judge(self._settings.judge, self._store), {}
+            self._judge, self._unjudged = Judge(self._settings.judge, self._store, quiet=quiet), {}
         else:
             self._unjudged = dict.fromkeys(_JUDGED, "no selected gate needs the judge")
 
@@ -94,9 +101,26 @@ class Language(Analysis):
 
     def derive_again(self, sections: Sequence[Section], stored: Section) -> Measurement:
         """With the verdicts and scores that the run got. If it had none, its own metrics say so."""
-        items = [LanguageItem.of(one) for one in stored.items]
-        stretches = {one.reply: one.worst_stretch for one in items if one.worst_stretch}
-        return self._measure(sections[0], {one.reply: one.judged for one in items}, stretches, {})
+        items = cast(list[LanguageItem], stored.items)
+        stretches = {item.reply: item.worst_stretch for item in items if item.worst_stretch}
+        return self._measure(sections[0], {item.reply: item.judged for item in items}, stretches, {})
+
+    def incomparable(self, metric: str, before: RecordedRun, after: RecordedRun) -> str | None:
+        runs = {"the baseline": before, "this run": after}
+        for side, run in runs.items():
+            if metric not in run.metrics:
+                return f"{side} has no scores from a fluency model" if metric == GARBLED_RATE else None
+            if run.metrics[metric].skip:
+                return None
+        judges = {(run.settings.get(self.name, {}).get("judge") or {}).get("model") for run in runs.values()}
+        if metric.partition(".")[2] in _JUDGED and len(set(map(portable, judges))) > 1:
+            return "the two runs have different judges"
+        models = {run.sections[self.name].data_hashes.get(FLUENCY_MODEL) for run in runs.values()}
+        return (
+            "the two runs have different fluency models"
+            if metric == GARBLED_RATE and len(models) > 1
+            else None
+        )
 
     def _measure(
         self,
@@ -139,7 +163,7 @@ class Language(Analysis):
             estimates |= {f"judged_{kind}": rate(judged_for(kind), valid) for kind in ERROR_TYPES}
         by_words = ("repetition_rate", "garbled_rate", "truncation_rate")
         voids = {} if worded else dict.fromkeys(by_words, "no caption has a word")
-        found = self._measurement(items, estimates, voids, skips)
+        found = self.measurement(items, estimates, voids, skips)
         for key in ("repetition_rate", "garbled_rate", "error_rate"):
             metric = found.metrics[f"{self.name}.{key}"]
             if metric.value is not None and metric.value > _BROKEN_ABOVE:

@@ -12,8 +12,8 @@ from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import FolderOrHubId, StrictModel
 from reliability_suite.dimensions.language import garbling
 from reliability_suite.dimensions.language.garbling import Stretch
+from reliability_suite.dimensions.language.judge import TRIAL
 from reliability_suite.errors import JudgeError, ModelError
-from reliability_suite.judging.judge import TRIAL
 from reliability_suite.models.checkpoints.folder import Folder
 from reliability_suite.storage.log import Label, RecordLog
 
@@ -47,11 +47,12 @@ def fluency_folder(settings: FluencySettings) -> Folder:
 
 
 class Fluency:
-    def __init__(self, settings: FluencySettings, store: Path) -> None:
+    def __init__(self, settings: FluencySettings, store: Path, *, quiet: bool = False) -> None:
         self._settings, self._folder = settings, fluency_folder(settings)
         name = hash_values(self._folder.hashes(), _PREFIX)
         self.fingerprint = hash_values(name, garbling.VERSION)  # scores compare only where this is the same
         self._stored = RecordLog(store, f"fluency-{name}", Surprisals, label=Label(name=settings.model))
+        self._quiet = quiet
         self._take_trial()
 
     def score(self, captions: Sequence[str]) -> dict[str, Stretch]:
@@ -60,7 +61,9 @@ class Fluency:
         with self._stored.writing():
             found = self._stored.find(set(keys.values()))
             if missing := [text for text, key in keys.items() if key not in found]:
-                with tqdm(desc="Reading captions", total=len(missing), leave=False, disable=None) as bar:
+                with tqdm(
+                    desc="Reading captions", total=len(missing), leave=False, disable=self._quiet or None
+                ) as bar:
                     for batch in self._model.surprisals(_PREFIX, missing):
                         new = {
                             keys[text]: Surprisals(ends=ends, nats=nats)

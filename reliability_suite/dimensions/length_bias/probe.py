@@ -1,22 +1,25 @@
-"""Multiple choice in which the right option is made shorter or longer than its distractors."""
+"""Length bias on one set of questions, and the effect of reversing their options."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress, product
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Self, cast
 
 import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
 from reliability_suite import stats
-from reliability_suite.common.hashing import hash_file, hash_values
+from reliability_suite.common.hashing import hash_files, hash_values
+from reliability_suite.common.prompts import fill
 from reliability_suite.common.validation import ConfigPath, StrictModel, suggestion
 from reliability_suite.data.files import composed, located
+from reliability_suite.data.images import ImageFile
 from reliability_suite.data.records import read_text
-from reliability_suite.data.settings import DataSettings, points_to_fetch
+from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions.length_bias import first_guess
+from reliability_suite.dimensions.length_bias.downloads import CLASS_FOLDERS, MCQA
 from reliability_suite.dimensions.length_bias.first_guess import FirstGuess
 from reliability_suite.dimensions.length_bias.mcqa import (
     CONDITIONS,
@@ -26,24 +29,19 @@ from reliability_suite.dimensions.length_bias.mcqa import (
     public_file,
     read_variants,
 )
-from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.gates import Limit, MetricSpec, invalid_rate
 from reliability_suite.probes.base import (
-    CONTENT,
     Analysis,
-    Dimension,
+    Cases,
     Measurement,
-    Plan,
     Probe,
     ProbeSettings,
-    Question,
     Sample,
-    fill,
     holding,
     most_certain,
 )
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Item, Section, Table
-from reliability_suite.sampling import Trace
+from reliability_suite.probes.items import Case, Item, Reply, Section, Table
 from reliability_suite.scoring.cached import parse_choice
 
 _HARD_SETS = ("cub_with_name", "cub_wo_name", "dogs_with_name", "dogs_wo_name")
@@ -83,10 +81,15 @@ class LengthBiasSettings(ProbeSettings):
         return list(dict.fromkeys([*self.sets, *(_EASY_SETS if self.easy else ()), *self.own]))
 
 
-class ChoiceItem(Item):
+class ChoiceCase(Case):
     class_name: str
     condition: Condition
     label: str
+    # By letter. Items that were stored without them have them in the prompt.
+    options: dict[str, str] = Field(default_factory=lambda case: _options_in(case.get("prompt") or ""))
+
+
+class ChoiceItem(ChoiceCase, Item):
     reading: str | None
     chose_longer_distractor: bool
     first_guess: FirstGuess | None = None
@@ -102,15 +105,6 @@ def _under(items: Sequence[ChoiceItem], condition: Condition) -> list[ChoiceItem
 
 def _options_in(prompt: str) -> dict[str, str]:
     return dict(sorted(_OPTION_LINE.findall(prompt)))
-
-
-def _read(reply: str, options: Mapping[str, str], label: str) -> dict[str, Any]:
-    reading = parse_choice(reply, tuple(options.values()))
-    return {
-        "reading": reading,
-        "fault": None if reading == label else f"read as {reading or 'no option'}; the label is {label}",
-        "chose_longer_distractor": len(options.get(reading or "", "")) > len(options.get(label, "")),
-    }
 
 
 def _letter_bias(items: Sequence[ChoiceItem]) -> tuple[stats.Estimate, list[ChoiceItem]]:
@@ -133,12 +127,13 @@ def _change(before: Sequence[ChoiceItem], after: Sequence[ChoiceItem]) -> stats.
     )
 
 
-class LengthBias(Probe):
+class LengthBias(Probe[ChoiceCase, ChoiceItem]):
+    scores_traces = False
     task = "trajectory"
     sizes = {"smoke": 80, "ci": 800}
     specs: Mapping[str, MetricSpec] = {
         "gap": MetricSpec(
-            "Accuracy when the right option is longer, less when shorter",
+            "Accuracy when the right option is longer, minus when shorter",
             Limit(min=-0.55, max=0.55),
             "difference",
             rule_out=0.15,
@@ -150,16 +145,16 @@ class LengthBias(Probe):
             "Accuracy when the right option is the long one", Limit(min=0.3), rule_out=0.095
         ),
         "letter_bias": MetricSpec(
-            "The favourite letter's share of replies, less its share of labels",
+            "The favourite letter's share of replies, minus its share of labels",
             Limit(max=0.5),
             "difference",
             rule_out=0.085,
         ),
-        "invalid_rate": MetricSpec("Replies that pick no single option", Limit(max=0.02)),
+        "invalid_rate": invalid_rate("Replies that pick no single option"),
         "equal_long": MetricSpec("Accuracy when all options are long"),
         "equal_short": MetricSpec("Accuracy when all options are short"),
         "equal_gap": MetricSpec(
-            "All long less all short; near 0 if shortening kept the content", unit="difference"
+            "All long minus all short; near 0 if shortening kept the content", unit="difference"
         ),
         **first_guess.SPECS,
     }
@@ -167,9 +162,12 @@ class LengthBias(Probe):
     def __init__(
         self, set_name: str, settings: LengthBiasSettings, data: DataSettings, *, dcba: bool = False
     ) -> None:
-        self.name = f"length_bias.{set_name}{'_dcba' * dcba}"
-        self.title = f"Length bias, {set_name}{', DCBA' * dcba}"
-        self.settings, self.decoding = settings, settings.decoding
+        self.name = f"length_bias.{set_name}{'_dcba' if dcba else ''}"
+        self.title = f"Length bias, {set_name}{', DCBA' if dcba else ''}"
+        if set_name not in settings.own:
+            self.downloads = [MCQA[set_name], CLASS_FOLDERS[set_name.partition("_")[0]]]
+        super().__init__(settings)
+        self.settings = settings
         self._set, self._data, self._dcba = set_name, data, dcba
 
     def _files(self) -> tuple[Path, Path]:
@@ -179,8 +177,7 @@ class LengthBias(Probe):
             self._set.partition("_")[0]
         )
 
-    @points_to_fetch
-    def plan(self, sample: Sample) -> Plan:
+    def cases(self, sample: Sample) -> Cases[ChoiceCase]:
         path, root = self._files()
         classes, folders, size = read_variants(path), ClassFolders(root), self.settings.images_per_class
         images = {name: folders.images(name, at_least=size) for name in classes}
@@ -190,59 +187,52 @@ class LengthBias(Probe):
         full_size = len(shown) * len(CONDITIONS)
         shown = shown[: sample.limit and max(1, sample.limit // len(CONDITIONS))]
 
-        cases = [(classes[name][condition], image) for (name, image), condition in product(shown, CONDITIONS)]
-        asked = [Question(sample.image(image), self._prompt(variant)) for variant, image in cases]
-
-        def measure(traces: Sequence[Trace]) -> Measurement:
-            rows = zip(cases, asked, traces, strict=False)
-            return self.measure(
-                [self._observe(variant, question, trace) for (variant, _), question, trace in rows]
-            )
-
+        drawn = [
+            self._case(classes[name][condition], sample.image(image))
+            for (name, image), condition in product(shown, CONDITIONS)
+        ]
         content = {
-            name: {key: one.model_dump() for key, one in some.items()} for name, some in classes.items()
+            name: {key: row.model_dump() for key, row in rows.items()} for name, rows in classes.items()
         }
-        hashes = {path.name: hash_file(path), CONTENT: hash_values(content)}
         length = f"{len(read_text(path))} characters"
-        return Plan(asked, full_size, hashes, measure, stride=len(CONDITIONS), data_size=length)
+        return Cases(drawn, full_size, hash_values(content), hash_files([path]), len(CONDITIONS), length)
 
-    def _prompt(self, variant: Variant) -> str:
-        """DCBA reverses the lines, and each letter stays with its text."""
+    def _case(self, variant: Variant, image: ImageFile) -> ChoiceCase:
         lines = [f"{letter}. {text}" for letter, text in variant.options.items()]
-        return fill(
-            self.settings.prompt,
-            question=variant.question,
-            options="\n".join(lines[:: -1 if self._dcba else 1]),
+        options = "\n".join(reversed(lines) if self._dcba else lines)  # each letter stays with its text
+        return ChoiceCase.about(
+            image,
+            id=f"{variant.mcq_id}/{composed(image.path.name)}:{variant.question_type}",
+            prompt=fill(self.settings.prompt, question=variant.question, options=options),
+            class_name=variant.mcq_id,
+            condition=variant.question_type,
+            label=variant.correct_answer,
+            options=variant.options,
+        )
+
+    def score(self, case: ChoiceCase, reply: Reply) -> ChoiceItem:
+        options, label = case.options, case.label
+        reading = parse_choice(reply.text, tuple(options.values()))
+        if isinstance(case, ChoiceItem):  # a stored item has the top-1 history of its own letter alone
+            first = case.first_guess if reading == case.reading else None
+        else:
+            first = first_guess.at_letter(reply.trace, reading) if reply.trace and reading else None
+        return ChoiceItem.of(
+            case,
+            reply,
+            reading=reading,
+            fault=None if reading == label else f"read as {reading or 'no option'}; the label is {label}",
+            chose_longer_distractor=len(options.get(reading or "", "")) > len(options.get(label, "")),
+            first_guess=first,
         )
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
         return parse_choice(reply, tuple(_options_in(prompt).values())) is not None
 
-    def _observe(self, variant: Variant, question: Question, trace: Trace) -> ChoiceItem:
-        read = _read(trace.text, variant.options, variant.correct_answer)
-        return ChoiceItem(
-            id=f"{variant.mcq_id}/{composed(question.image.path.name)}:{variant.question_type}",
-            image="",
-            prompt=question.prompt,
-            reply=trace.text,
-            class_name=variant.mcq_id,
-            condition=variant.question_type,
-            label=variant.correct_answer,
-            first_guess=read["reading"] and first_guess.at_letter(trace, read["reading"]),
-            **read,
-        ).traced(question.image, trace)
-
-    def rescored(self, stored: Item) -> ChoiceItem:
-        item = ChoiceItem.of(stored)
-        read = _read(item.reply, _options_in(item.prompt or ""), item.label)
-        return item.model_copy(
-            update=read | ({} if read["reading"] == item.reading else {"first_guess": None})
-        )
-
     def graded(self, items: Sequence[ChoiceItem]) -> list[Answer]:
         return [Answer(item.class_name, self.name, item.label, item.reading) for item in items]
 
-    def measure(self, items: Sequence[ChoiceItem]) -> Measurement:
+    def aggregate(self, items: Sequence[ChoiceItem]) -> Measurement:
         classes, under = (
             [item.class_name for item in items],
             {name: _under(items, name) for name in CONDITIONS},
@@ -274,11 +264,11 @@ class LengthBias(Probe):
             columns=[name.replace("_", " ").capitalize() for name in CONDITIONS],
             rows=rows,
         )
-        return self._measurement(items, estimates | early, voids, tables=[table])
+        return self.measurement(items, estimates | early, voids, tables=[table])
 
 
 class OrderChange(Analysis):
-    note = "Accuracy in DCBA order less that in ABCD order, on the same questions."
+    note = "Accuracy in DCBA order minus that in ABCD order, on the same questions."
     specs: Mapping[str, MetricSpec] = {
         **{f"{name}_change": MetricSpec(f"Under {name}", unit="difference") for name in CONDITIONS},
         "flip_rate": MetricSpec("Questions whose answer depends on the order"),
@@ -298,12 +288,4 @@ class OrderChange(Analysis):
             f"{name}_change": _change(_under(forward, name), _under(backward, name)) for name in CONDITIONS
         }
         estimates["flip_rate"] = stats.ratio(flips, 1, [item.class_name for item in forward])
-        return self._measurement([], {key: (estimate, []) for key, estimate in estimates.items()})
-
-
-def length_bias_dimensions(settings: LengthBiasSettings, data: DataSettings) -> Iterator[Dimension]:
-    for name in settings.names:
-        yield (forward := LengthBias(name, settings, data))
-        if settings.dcba:
-            yield (backward := LengthBias(name, settings, data, dcba=True))
-            yield OrderChange(name, forward, backward)
+        return self.measurement([], {key: (estimate, []) for key, estimate in estimates.items()})

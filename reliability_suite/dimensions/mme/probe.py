@@ -1,37 +1,35 @@
-"""MME: general ability over 14 subtasks, with the benchmark's own scoring. It is opt-in."""
+"""MME's cases, and the benchmark's own scoring."""
 
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import compress
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import field_validator
 
 from reliability_suite import stats
 from reliability_suite.common.hashing import hash_values
+from reliability_suite.common.prompts import fill
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.common.validation import suggestion
 from reliability_suite.data.files import composed
-from reliability_suite.data.settings import DataSettings, points_to_fetch
-from reliability_suite.dimensions.mme.questions import GROUPS, SUBTASKS, Pair, read_subtask
-from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.mme.downloads import MME
+from reliability_suite.dimensions.mme.questions import GROUPS, SUBTASKS, read_subtask
+from reliability_suite.gates import MetricSpec, invalid_rate
 from reliability_suite.probes.base import (
-    CONTENT,
+    Cases,
     Measurement,
-    Plan,
     Probe,
     ProbeSettings,
-    Question,
     Sample,
-    fill,
     holding,
     most_certain,
 )
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Item, Table
-from reliability_suite.sampling import Trace
+from reliability_suite.probes.items import Case, Item, Reply, Table
 from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.scoring.cached import parse_yes_no
 from reliability_suite.scoring.implied import YesNo
@@ -61,9 +59,12 @@ class MmeSettings(ProbeSettings):
         return tuple(name for name in SUBTASKS if name in chosen)
 
 
-class MmeItem(Item):
+class MmeCase(Case):
     subtask: str
     label: YesNo
+
+
+class MmeItem(MmeCase, Item):
     reading: YesNo | None
     invalid: bool
 
@@ -80,18 +81,20 @@ def official_reading(reply: str) -> YesNo | None:
     return "yes" if "yes" in opening else "no" if "no" in opening else None
 
 
-class Mme(Probe):
+class Mme(Probe[MmeCase, MmeItem]):
     name = "mme"
     title = "MME"
-    task = "short_answer"
     sizes = {"smoke": 56, "ci": 560}
+    downloads = (MME,)
+    scores_traces = False
     answer_format = FORMATS["yes_no"]
     note = (
         "A subtask's score is its accuracy plus its accuracy+, the share of images with both answers right."
     )
 
     def __init__(self, settings: MmeSettings, data: DataSettings) -> None:
-        self.settings, self.decoding = settings, settings.decoding
+        super().__init__(settings)
+        self.settings = settings
         self._data = data
         totals = {name: group for name, group in GROUPS.items() if set(group) <= set(settings.subtasks)}
         self._scores = totals | {subtask: (subtask,) for subtask in settings.subtasks}
@@ -99,78 +102,56 @@ class Mme(Probe):
             name: MetricSpec(f"Accuracy plus accuracy+, out of {_FULL_MARKS * len(group)}", unit="points")
             for name, group in self._scores.items()
         } | {
-            "invalid_rate": MetricSpec("Replies that do not open with a clear yes or no", Limit(max=0.02)),
+            "invalid_rate": invalid_rate("Replies that do not open with a clear yes or no"),
             "yes_rate": MetricSpec("Replies read as yes"),
         }
 
-    @points_to_fetch
-    def plan(self, sample: Sample) -> Plan:
+    def cases(self, sample: Sample) -> Cases[MmeCase]:
         root = self._data.folder("mme")
         subtasks = {subtask: read_subtask(root, subtask) for subtask in self.settings.subtasks}
         queues = ([pairs[name] for name in sample.shuffled(pairs)] for pairs in subtasks.values())
         available = list(round_robin(queues))
         chosen = available[: sample.limit and max(1, sample.limit // 2)]
 
-        images = {pair.image: sample.image(pair.image) for pair in chosen}
-        places = [(pair, index) for pair in chosen for index in range(2)]
-        asked = [Question(images[pair.image], self._prompt(pair, index)) for pair, index in places]
-
-        def measure(traces: Sequence[Trace]) -> Measurement:
-            return self.measure(
-                [
-                    self._observe(*place, trace.text, request.prompt).traced(request.image, trace)
-                    for place, request, trace in zip(places, asked, traces, strict=False)
-                ]
+        drawn = [
+            MmeCase.about(
+                sample.image(pair.image),
+                id=f"{pair.subtask}/{composed(pair.image.stem)}/{number}",
+                prompt=self._prompt(row.question),
+                subtask=pair.subtask,
+                label=row.label,
             )
-
+            for pair in chosen
+            for number, row in enumerate(pair.questions, start=1)
+        ]
         hashes = {
             subtask: hash_values(
                 [(name, one.question, one.label) for name, pair in pairs.items() for one in pair.questions]
             )
             for subtask, pairs in subtasks.items()
         }
-        return Plan(asked, 2 * len(available), hashes | {CONTENT: hash_values(hashes)}, measure, stride=2)
+        return Cases(drawn, 2 * len(available), hash_values(hashes), hashes, stride=2)
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
         """The official reading alone would take a model that only says "Not sure" for a working one."""
         return official_reading(reply) is not None and parse_yes_no(reply) is not None
 
-    def _prompt(self, pair: Pair, index: int) -> str:
-        question = pair.questions[index].question
+    def _prompt(self, question: str) -> str:
         if not self.settings.keep_instruction:
             question = question.removesuffix(_INSTRUCTION).rstrip()
         return fill(self.settings.prompt, question=question)
 
-    def _observe(self, pair: Pair, index: int, reply: str, prompt: str) -> MmeItem:
-        label = pair.questions[index].label
-        return MmeItem(
-            id=f"{pair.subtask}/{composed(pair.image.stem)}/{index + 1}",
-            image=pair.image.name,
-            prompt=prompt,
-            reply=reply,
-            subtask=pair.subtask,
-            label=label,
-            **self._read(reply, label),
-        )
-
-    def _read(self, reply: str, label: YesNo) -> dict[str, Any]:
-        reading, invalid = official_reading(reply), not self.makes_sense(reply, "")
+    def score(self, case: MmeCase, reply: Reply) -> MmeItem:
+        reading, invalid = official_reading(reply.text), not self.makes_sense(reply.text, "")
         doubt = ", though it gives no clear answer" if reading and invalid else ""
-        fault = f"read as {reading or 'neither yes nor no'}{doubt}; the label is {label}"
-        return {
-            "reading": reading,
-            "invalid": invalid,
-            "fault": fault if invalid or reading != label else None,
-        }
-
-    def rescored(self, stored: Item) -> MmeItem:
-        item = MmeItem.of(stored)
-        return item.model_copy(update=self._read(item.reply, item.label))
+        fault = f"read as {reading or 'neither yes nor no'}{doubt}; the label is {case.label}"
+        faulty = invalid or reading != case.label
+        return MmeItem.of(case, reply, reading=reading, invalid=invalid, fault=fault if faulty else None)
 
     def graded(self, items: Sequence[MmeItem]) -> list[Answer]:
         return [Answer(item.image_hash, item.subtask, item.label, item.reading) for item in items]
 
-    def measure(self, items: Sequence[MmeItem]) -> Measurement:
+    def aggregate(self, items: Sequence[MmeItem]) -> Measurement:
         """An image's two items are neighbours."""
         marked = [
             _Marked(first.subtask, first.image_hash, sum(one.reading == one.label for one in (first, second)))
@@ -195,7 +176,7 @@ class Mme(Probe):
             estimates[name] = score, [item for item in wrong if item.subtask in group]
             if answered.isdisjoint(group):
                 voids[name] = "no reply could be read"
-        return self._measurement(items, estimates, voids, tables=[_table(marked)])
+        return self.measurement(items, estimates, voids, tables=[_table(marked)])
 
 
 def _score(marked: Sequence[_Marked]) -> stats.Estimate:
@@ -206,7 +187,7 @@ def _score(marked: Sequence[_Marked]) -> stats.Estimate:
     weights = np.array([1 / sizes[one.subtask] for one in marked])
     weights *= 2 * weights.sum() / (weights @ weights)  # they add up to the effective number of questions
     shares = np.array([_POINTS[one.right] / _FULL_MARKS for one in marked])
-    _, low, high, _ = stats.ratio(shares * weights, weights, [one.image for one in marked])
+    _, low, high, _ = stats.ratio(shares * weights, weights, [one.image for one in marked]).interval
     assert low is not None and high is not None
     most = _FULL_MARKS * len(sizes)
     estimate = stats.Estimate(value, min(most * low, value), max(most * high, value), 2 * len(marked))

@@ -11,25 +11,22 @@ import numpy as np
 from pydantic import AfterValidator, StringConstraints, ValidationInfo
 
 from reliability_suite import stats
-from reliability_suite.common.hashing import hash_file, hash_values
+from reliability_suite.common.hashing import hash_files, hash_values
 from reliability_suite.common.user_code import load_file, wrap_errors
 from reliability_suite.common.validation import ConfigPath, beside_config, suggestion
 from reliability_suite.dimensions.own.matching import CHECKS, Check, says_yes_or_no
-from reliability_suite.dimensions.own.questions import OwnQuestion, read_own_questions
+from reliability_suite.dimensions.own.questions import read_own_questions
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.gates import Limit, MetricSpec
+from reliability_suite.gates import MetricSpec, invalid_rate
 from reliability_suite.probes.base import (
-    CONTENT,
+    Cases,
     Measurement,
-    Plan,
     Probe,
     ProbeSettings,
-    Question,
     Sample,
     most_certain,
 )
-from reliability_suite.probes.items import Item
-from reliability_suite.sampling import Trace
+from reliability_suite.probes.items import Case, Item, Reply
 from reliability_suite.scoring.reply import own_turn
 
 OwnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
@@ -48,26 +45,29 @@ class OwnSettings(ProbeSettings):
     check: Annotated[str, AfterValidator(_known_or_a_function)] = "exact"
 
 
-class OwnItem(Item):
+class OwnCase(Case):
     answers: list[str]
+
+
+class OwnItem(OwnCase, Item):
     right: bool | None  # None for an unreadable reply
 
 
-class OwnProbe(Probe):
-    task = "short_answer"
-    sizes = {"smoke": 120, "ci": 600}
+class OwnProbe(Probe[OwnCase, OwnItem]):
+    scores_traces = False
     specs = {
         "accuracy": MetricSpec("Questions answered right"),
-        "invalid_rate": MetricSpec("Replies that cannot be read", Limit(max=0.02)),
+        "invalid_rate": invalid_rate("Replies that cannot be read"),
     }
 
     def __init__(self, name: str, settings: OwnSettings) -> None:
         self.name, self.title = f"own.{name}", f"Your probe {name}"
-        self.settings, self.decoding = settings, settings.decoding
-        # A user's function waits for `plan`, so that reading a results file never runs code that it names.
+        super().__init__(settings)
+        self.settings = settings
+        # A user's function waits for `cases`, so that reading a results file never runs code that it names.
         self._check = CHECKS.get(settings.check)
 
-    def plan(self, sample: Sample) -> Plan:
+    def cases(self, sample: Sample) -> Cases[OwnCase]:
         path = self.settings.questions
         self._check = self._check or _users_check(self.settings.check)
         by_image = defaultdict(list)
@@ -76,52 +76,38 @@ class OwnProbe(Probe):
                 raise DataError(f"{place}: the check is yes_no, but the answer is {question.answer[0]!r}")
             by_image[question.image].append(question)
         every = [question for image in sample.shuffled(by_image) for question in by_image[image]]
-        chosen = every[: sample.limit]
-        asked = [Question(sample.image(path.parent / one.image), one.prompt) for one in chosen]
-
-        def measure(traces: Sequence[Trace]) -> Measurement:
-            rows = zip(chosen, asked, traces, strict=False)
-            return self.measure(
-                [self._observe(one, trace.text).traced(request.image, trace) for one, request, trace in rows]
+        drawn = [
+            OwnCase.about(
+                sample.image(path.parent / row.image),
+                id=hash_values(row.image, row.prompt)[:12],
+                prompt=row.prompt,
+                answers=row.answer,
             )
+            for row in every[: sample.limit]
+        ]
+        content = hash_values(sorted((row.image, row.prompt, row.answer) for row in every))
+        return Cases(drawn, len(every), content, hash_files([path]))
 
-        content = hash_values(sorted((one.image, one.prompt, one.answer) for one in every))
-        return Plan(asked, len(every), {path.name: hash_file(path), CONTENT: content}, measure)
+    def score(self, case: OwnCase, reply: Reply) -> OwnItem:
+        if not self._check:  # so a stored item keeps what the user's function returned at the time
+            return OwnItem.of(case, reply)
+        said = own_turn(reply.text)
+        check = (
+            partial(says_yes_or_no, question=case.prompt) if self._check is says_yes_or_no else self._check
+        )
+        found = [check(said, answer) for answer in case.answers] if said else [None]
+        right = any(found) or (False if False in found else None)
+        fault = f"{'unreadable' if right is None else 'wrong'}; the answer is {' or '.join(case.answers)}"
+        return OwnItem.of(case, reply, right=right, fault=None if right else fault)
 
-    def makes_sense(self, reply: str, prompt: str) -> bool:
-        return bool(own_turn(reply))
-
-    def rescored(self, stored: Item) -> OwnItem:
-        item = OwnItem.of(stored)
-        if not self._check:
-            return item
-        return item.model_copy(update=self._judged(item.reply, item.answers, item.prompt))
-
-    def measure(self, items: Sequence[OwnItem]) -> Measurement:
+    def aggregate(self, items: Sequence[OwnItem]) -> Measurement:
         images = [item.image_hash for item in items]
         wrong, invalid = [one for one in items if not one.right], [one for one in items if one.right is None]
         estimates = {
             "accuracy": (stats.ratio([bool(one.right) for one in items], 1, images), most_certain(wrong)),
             "invalid_rate": (stats.ratio([one.right is None for one in items], 1, images), invalid),
         }
-        return self._measurement(items, estimates)
-
-    def _observe(self, question: OwnQuestion, reply: str) -> OwnItem:
-        return OwnItem.model_validate(
-            self._judged(reply, question.answer, question.prompt)
-            | question.model_dump(include={"image", "prompt"})
-            | {"id": hash_values(question.image, question.prompt)[:12], "reply": reply}
-            | {"answers": question.answer}
-        )
-
-    def _judged(self, reply: str, answers: Sequence[str], prompt: str | None) -> dict[str, object]:
-        assert self._check
-        said = own_turn(reply)
-        check = partial(says_yes_or_no, question=prompt) if self._check is says_yes_or_no else self._check
-        found = [check(said, answer) for answer in answers] if said else [None]
-        right = any(found) or (False if False in found else None)
-        fault = f"{'unreadable' if right is None else 'wrong'}; the answer is {' or '.join(answers)}"
-        return {"right": right, "fault": None if right else fault}
+        return self.measurement(items, estimates)
 
 
 def _users_check(source: str) -> Check:

@@ -9,9 +9,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from reliability_suite.common.hashing import hash_values
+from reliability_suite.dimensions.language.endpoint import Endpoint, JudgeSettings
+from reliability_suite.dimensions.language.verdicts import (
+    INSTRUCTIONS,
+    Judgement,
+    messages_for,
+    read_judgement,
+)
 from reliability_suite.errors import JudgeError
-from reliability_suite.judging.endpoint import Endpoint, JudgeSettings
-from reliability_suite.judging.verdicts import INSTRUCTIONS, Judgement, messages_for, read_judgement
 from reliability_suite.scoring.reply import own_turn
 from reliability_suite.storage.log import Label, RecordLog
 
@@ -21,11 +26,12 @@ _SLIPS_ALLOWED = 1  # among the clean captions, and again among the damaged
 
 
 class Judge:
-    def __init__(self, settings: JudgeSettings, store: Path) -> None:
+    def __init__(self, settings: JudgeSettings, store: Path, *, quiet: bool = False) -> None:
         """It takes the trial on every run, since another model may have come to answer under its name."""
         self._settings, self._endpoint = settings, Endpoint(settings)
         name = hash_values(settings.url, settings.model, settings.max_tokens, INSTRUCTIONS)
         self._stored = RecordLog(store, f"judge-{name}", Judgement, label=Label(name=settings.model))
+        self._quiet = quiet
         self._take_trial()
 
     def judge(self, captions: Sequence[str]) -> dict[str, Judgement | None]:
@@ -35,7 +41,9 @@ class Judge:
             found = self._stored.find(set(keys.values()))
             missing = [caption for caption, key in keys.items() if key not in found]
             answers = zip(missing, self._ask(missing), strict=True)
-            for caption, judgement in tqdm(answers, "Judging", len(missing), leave=False, disable=None):
+            for caption, judgement in tqdm(
+                answers, "Judging", len(missing), leave=False, disable=self._quiet or None
+            ):
                 if judgement:
                     found[keys[caption]] = judgement
                     self._stored.add({keys[caption]: judgement})
