@@ -17,14 +17,14 @@ from benchmarks.speed.smolvlm_job import OUTCOME, QUESTIONS, Outcome
 from reliability_suite.dimensions.pope.questions import SPLITS, question_file, read_questions
 
 TARGET = 8
-PEER_BATCH_SIZE = 4  # the fastest of those tried; see docs/lmms-eval.md
+PEER_BATCH_SIZE = 4  # the fastest of those tried; see docs/validation.md
 _ROOT = Path(__file__).parents[2]
 
 
 def findings(data: Path | None, lmms_eval_python: Path | None) -> Iterator[Finding]:
     finding = partial(Finding, "POPE, SmolVLM-256M, three splits", target=f"{TARGET}x")
     if data is None or lmms_eval_python is None:
-        reason = "not measured: it needs real photographs and lmms-eval's Python (docs/lmms-eval.md)"
+        reason = "not measured: it needs real photographs and lmms-eval's Python (docs/validation.md)"
         yield finding("lmms-eval", reason, met=None)
         return
 

@@ -1,4 +1,4 @@
-"""lmms-eval's side of the SmolVLM race, run by the Python of its own environment. See docs/lmms-eval.md."""
+"""lmms-eval's side of the SmolVLM race, run by the Python of its own environment. See docs/validation.md."""
 
 import json
 import sys

@@ -20,7 +20,8 @@ SMALLER = {
     "size = 960": "size = 32",
     '"checkpoint"': '"path/to/ckpt"',
     '"data/': '"path/to/data/',
-    "[gates]": '[gates]\n"commit_step.auc" = "off"',
+    # At these sizes, the first is skipped and the second fails by chance.
+    "[gates]": '[gates]\n"commit_step.auc" = "off"\n"demographics.*.gender_gap" = "off"',
 }
 
 

@@ -20,8 +20,8 @@ from tests.support import write_rows
 
 # How many blocks of each page the tests below use.
 USED = {
-    "python": {"adapters": 4, "extending": 2, "first-contact": 1, "models": 1, "scoring": 2},
-    "json": {"extending": 1, "propositions": 1},
+    "python": {"adapters": 4, "extending": 2, "models": 1, "scoring": 2, "training": 1},
+    "json": {"extending": 1, "yes-no": 1},
 }
 
 
@@ -63,20 +63,20 @@ def test_a_vocabulary_of_ones_own():
     Path("synonyms.txt").write_text("dog, puppy\n")
     names = python("scoring", 1)
     last = ast.unparse(ast.parse(blocks("docs/scoring.md", "python")[1]).body[-1])
-    assert [one.category for one in eval(last, names)] == ["cross", "circle"]
+    assert [mention.category for mention in eval(last, names)] == ["cross", "circle"]
     assert names["published"].categories == {"dog"}
 
 
 def test_a_parity_record():
     ids, logits = torch.tensor([[1, 2]]), torch.arange(80.0).view(1, 8, 10)
-    record = python("first-contact", 0, logits=logits, prompt="?", input_ids=ids, reply="Yes")["record"]
+    record = python("adapters", 3, logits=logits, prompt="?", input_ids=ids, reply="Yes")["record"]
     (read,) = read_parity_records(write_rows(Path("records.jsonl"), [record])).values()
     assert read.first_step_top_ids == [[9, 8, 7, 6, 5]] * 8
 
 
 def test_a_proposition():
-    Path("set.jsonl").write_text(blocks("docs/propositions.md", "json")[0])
-    assert [one.label for one in read_propositions(Path("set.jsonl"))] == ["no"]
+    Path("set.jsonl").write_text(blocks("docs/metrics/yes-no.md", "json")[0])
+    assert [proposition.label for proposition in read_propositions(Path("set.jsonl"))] == ["no"]
 
 
 def test_an_adapter_with_its_own_loop():
@@ -103,7 +103,7 @@ def test_an_adapter_as_the_model_fixture(repository, block_adapter, run_pytest, 
 
 
 def test_gating_from_a_training_loop(repository):
-    results = python("adapters", 3, model=load_model(demo.CHECKPOINT).network, step=500)["results"]
+    results = python("training", 0, model=load_model(demo.CHECKPOINT).network, step=500)["results"]
     assert (results.step, results.metrics["chair.sentence_rate"].n) == (500, 12)
     assert Path("reports/step-500/report.html").exists()
 

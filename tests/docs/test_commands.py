@@ -17,12 +17,18 @@ from tests.support import CONFORMANCE, REPOSITORY, read_rows, write_rows
 
 NOT_RUN = {
     r"(\S+/)?(pip|uv) |python3? -m (venv|build)": "it installs; `make check-wheel` does the like",
+    r"make test": "it runs these tests",
     r"make faults|python -m fixtures\.faults": "it takes 15 minutes; tests/faults runs its parts",
     r".*python -m benchmarks\.speed": "it takes 30 minutes",
     r"python -m tests\.report\.release_size": "it is a benchmark; tests/report runs its parts",
     r"accelerate launch|srun ": "it needs GPUs; tests/sharing launches two processes on CPUs",
 }
-GATING = {"run", "score", "report"}  # these, and pytest, exit with 1 for a failed gate
+# These commands must exit with 1, and name this gate as failed. Every other command must exit with 0.
+FAILING = {
+    r"report .*stricter\.toml": "chair.recall",
+    r"score pope answers\.jsonl": "pope.random.yes_bias",  # every answer is yes
+    r"score chair captions\.jsonl": "chair.object_rate",  # the caption names an absent object
+}
 # The shell expands the words. Our own programs then run in this process, which has torch loaded.
 CATCH = """
 pytest() { printf '%s\\0' pytest "$@" > "$CAUGHT"; }
@@ -55,22 +61,28 @@ def parity_records(request):
 
 
 def finished_run(request):
-    request.getfixturevalue("command")("run", "--out=path/to/run", "--capture=sys")
+    assert request.getfixturevalue("command")("run", "--out=path/to/run", "--capture=sys").code == 0
     Path("stricter.toml").write_text('[gates]\n"chair.recall" = { min = 0.99 }')
 
 
-def training_run(request):
+def trainer_checkpoints(request):
     for step in (1000, 2000):
-        shutil.copytree(demo.CHECKPOINT, f"out/checkpoint-{step}")
+        shutil.copytree(demo.CHECKPOINT, f"checkpoints/checkpoint-{step}")
 
 
 def over_affirming_model(request):
-    Path("fixtures").symlink_to(REPOSITORY / "fixtures")
     shutil.rmtree("path/to/ckpt")
     fine_tune(Path("path/to/ckpt"))
     config = Path("reliability.toml")
-    # With the usual store, the page's second study reuses the traces of its first.
-    config.write_text(re.sub("^store.*", "", config.read_text()).replace("size = 32", "size = 960"))
+    config.write_text(config.read_text().replace("size = 32", "size = 960"))
+
+
+def checkout(request):
+    Path("fixtures").symlink_to(REPOSITORY / "fixtures")
+    # The demo's settings use the default store. Linked to the shared one, two pages' studies decode once.
+    store = request.getfixturevalue("small_data").parent / "traces"
+    store.mkdir(exist_ok=True)
+    Path("reports/.traces").symlink_to(store)
 
 
 def complete_run(request):
@@ -81,23 +93,30 @@ def complete_run(request):
     config.write_text("\n".join(lines).replace("images = 12", "images = 20") + off)
 
 
+# Each is called before the first command of a page that matches its pattern.
 PREPARATIONS = {
-    "docs/adapters.md": lambda request: request.getfixturevalue("block_adapter"),
-    "docs/commands.md": answer_files,
-    "docs/first-contact.md": parity_records,
-    "docs/gating.md": complete_run,
-    "docs/report.md": finished_run,
-    "docs/scaling.md": complete_run,
-    "docs/steering.md": over_affirming_model,
-    "docs/tracking.md": training_run,
+    r"--model=block_adapter": lambda request: request.getfixturevalue("block_adapter"),
+    r"answers\.jsonl": answer_files,
+    r"records\.jsonl": parity_records,
+    r"--require-complete": complete_run,
+    r"path/to/run": finished_run,
+    r"steer --model=path/to/ckpt": over_affirming_model,
+    r"fixtures\.training": checkout,
+    r"checkpoint-1000": trainer_checkpoints,
 }
+
+
+def check_exit_code(line, outcome):
+    gate = next((gate for pattern, gate in FAILING.items() if re.search(pattern, line)), None)
+    assert outcome.code == (1 if gate else 0), f"{line}\n{outcome.output}"
+    if gate:
+        assert re.search(rf"(?m)^FAIL\b.* {re.escape(gate)} ", outcome.output), f"{line}\n{outcome.output}"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in pages_with("sh") if any(map(is_run, lines_of(page)))])
 def test_a_pages_commands_work(page, repository, command, run_pytest, request, tmp_path, monkeypatch):
-    if page in PREPARATIONS:
-        PREPARATIONS[page](request)
+    pending = dict(PREPARATIONS)
     monkeypatch.setattr(sys, "stdin", io.StringIO())
     caught, variables = tmp_path / "caught", ""
     environment = os.environ | {
@@ -106,6 +125,8 @@ def test_a_pages_commands_work(page, repository, command, run_pytest, request, t
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     }
     for line in filter(is_run, lines_of(page)):
+        for pattern in [pattern for pattern in pending if re.search(pattern, line)]:
+            pending.pop(pattern)(request)
         caught.unlink(missing_ok=True)
         shell = subprocess.run(
             ["bash", "-ec", CATCH + variables + line], env=environment, capture_output=True
@@ -114,13 +135,11 @@ def test_a_pages_commands_work(page, repository, command, run_pytest, request, t
         if caught.exists():
             program, *words = caught.read_text().split("\0")[:-1]
             capture = ["--capture=sys"] * (words[0] == "run")
-            done = run_pytest(*words) if program == "pytest" else command(*words, *capture)
-            allowed = (0, 1) if program == "pytest" or words[0] in GATING else (0,)
-            assert done.code in allowed, f"{line}\n{done.output}"
+            check_exit_code(line, run_pytest(*words) if program == "pytest" else command(*words, *capture))
         elif re.match(r"\w+=", line):
             variables += f"{line}\n"
 
 
-@pytest.mark.parametrize("pattern", NOT_RUN)
-def test_every_excuse_is_still_needed(pattern):
-    assert any(re.match(pattern, line) for page in pages_with("sh") for line in lines_of(page))
+@pytest.mark.parametrize("pattern", [*NOT_RUN, *FAILING, *PREPARATIONS])
+def test_every_pattern_is_still_needed(pattern):
+    assert any(re.search(pattern, line) for page in pages_with("sh") for line in lines_of(page))

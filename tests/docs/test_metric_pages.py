@@ -1,40 +1,50 @@
 """The pages under docs/metrics/ state the limits that the code applies."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from reliability_suite.config import parse_settings
 from reliability_suite.gates import Limit
 from reliability_suite.propositions import TASKS
+from tests.docs.manual import PAGES
 
-DOCS = Path(__file__).parents[2] / "docs"
-HEADINGS = ["What it measures", "Metrics", "How it differs from the paper", "When it fails"]
+HEADINGS = ["metrics", "how it differs from the paper", "when it fails"]
 LIMIT = re.compile(r"At least (?P<min>\S+)|At most (?P<max>\S+)|(?P<low>\S+) to (?P<high>\S+)")
 
 EVERYTHING = parse_settings({"mme": {"enabled": True}, "length_bias": {"easy": True, "dcba": True}})
+DIMENSIONS = sorted({name.partition(".")[0] for name in EVERYTHING.scorers})
 
 
-def page_of(dimension):
-    return f"metrics/{dimension.partition('.')[0].replace('_', '-')}.md"
-
-
-PAGES = sorted(set(map(page_of, EVERYTHING.scorers)))
-
-
-def sections(page):
-    _, *parts = re.split(r"^## (.*)\n", (DOCS / page).read_text(encoding="utf-8"), flags=re.MULTILINE)
+def split(text, heading):
+    _, *parts = re.split(rf"^{heading} (.*)\n", text, flags=re.MULTILINE)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def applied(page):
+def chapter(dimension):
+    """The page, title and text of the one chapter that gives this dimension's metric names."""
+    (found,) = [
+        (page, title, text)
+        for page in PAGES
+        if page.startswith("docs/metrics/")
+        for title, text in split(PAGES[page], "##").items()
+        if f"The names are `{dimension}." in text
+    ]
+    return found
+
+
+def sections(dimension):
+    _, title, text = chapter(dimension)
+    return {heading.removeprefix(f"{title}: "): body for heading, body in split(text, "###").items()}
+
+
+def applied(dimension):
     """As pairs, so that two splits with different limits cannot share one row."""
     return {
         (key, spec.default)
-        for name, dimension in EVERYTHING.scorers.items()
-        if page_of(name) == page
-        for key, spec in dimension.specs.items()
+        for name, part in EVERYTHING.scorers.items()
+        if name.partition(".")[0] == dimension
+        for key, spec in part.specs.items()
         if spec.default
     }
 
@@ -51,9 +61,9 @@ def stated(text):
     return found
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_page_has_every_default_limit_and_no_other(page):
-    assert stated(sections(page)["Metrics"]) == applied(page)
+@pytest.mark.parametrize("dimension", DIMENSIONS)
+def test_a_chapter_has_every_default_limit_and_no_other(dimension):
+    assert stated(sections(dimension)["metrics"]) == applied(dimension)
 
 
 @pytest.mark.parametrize(
@@ -67,19 +77,19 @@ def test_a_page_has_every_default_limit_and_no_other(page):
         ("`f1`", "`f1`, `accuracy`"),
     ],
 )
-def test_a_page_that_has_drifted_is_caught(old, new):
-    page = "metrics/pope.md"
-    assert stated(sections(page)["Metrics"].replace(old, new)) != applied(page)
+def test_a_chapter_that_has_drifted_is_caught(old, new):
+    assert stated(sections("pope")["metrics"].replace(old, new)) != applied("pope")
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_page_has_the_usual_headings_and_is_in_the_index(page):
-    assert list(sections(page))[: len(HEADINGS)] == HEADINGS
-    assert f"]({page})" in (DOCS / "metrics.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("dimension", DIMENSIONS)
+def test_a_chapter_has_the_usual_headings_and_is_in_the_overview(dimension):
+    assert list(sections(dimension))[: len(HEADINGS)] == HEADINGS
+    page, title, _ = chapter(dimension)
+    assert f"]({page.removeprefix('docs/')}#{title.lower().replace(' ', '-')})" in PAGES["docs/metrics.md"]
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_page_says_what_to_do_about_each_gate(page):
-    advice = sections(page)["When it fails"]
+@pytest.mark.parametrize("dimension", DIMENSIONS)
+def test_a_chapter_says_what_to_do_about_each_gate(dimension):
+    advice = sections(dimension)["when it fails"]
     explained = {name.replace("<task>", task) for name in re.findall(r"`(.*?)`", advice) for task in TASKS}
-    assert {key for key, _ in applied(page)} <= explained
+    assert {key for key, _ in applied(dimension)} <= explained

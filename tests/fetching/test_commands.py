@@ -24,7 +24,7 @@ from reliability_suite.runs.run import Run
 from tests.fetching import published
 from tests.fetching.conftest import visible
 from tests.fetching.published import tarred, url, zipped
-from tests.support import DEMO_DATA, REPOSITORY, SCENES, write_rows
+from tests.support import DEMO_DATA, SCENES, write_rows
 
 GQA_ZIP = "/gqa/images.zip"
 
@@ -287,11 +287,11 @@ def test_visual_genomes_images_are_found_in_either_zip(sources, server, data):
     assert {int(one.stem) % 2 for one in planned_images()} == {0, 1}
 
 
-def test_the_manual_has_every_dataset_with_its_licence():
-    page = (REPOSITORY / "docs/data.md").read_text().partition("## By hand")[0].lower()
+def test_the_list_has_every_dataset_with_its_licence(command):
+    paragraphs = command("data", "list").output.split("\n\n")
     for name, dataset in datasets().items():
-        [row] = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
-        assert dataset.licence.lower() in row
+        [paragraph] = [paragraph for paragraph in paragraphs if paragraph.startswith(f"{name}:")]
+        assert dataset.licence in paragraph
 
 
 @pytest.mark.parametrize("words", [["data"], ["data", "fetch"]])

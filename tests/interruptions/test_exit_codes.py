@@ -8,7 +8,6 @@ from uuid import uuid4
 import pytest
 import typer
 
-from reliability_suite.plugin import session
 from tests.gating.test_verdicts import own_suite
 from tests.interruptions.conftest import MODEL
 from tests.support import REPOSITORY
@@ -72,7 +71,7 @@ def test_a_test_that_kills_its_worker_is_an_error(project, run_suites):
 
 
 def test_an_exception_that_escapes_pytest_exits_with_2(chair, monkeypatch):
-    monkeypatch.setattr(session, "conclude", raising(KeyError("oops")))
+    monkeypatch.setattr("reliability_suite.runs.run.conclude", raising(KeyError("oops")))
     with pytest.raises(SystemExit) as stop:
         chair()
     assert stop.value.code == 2

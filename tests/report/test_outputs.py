@@ -67,7 +67,7 @@ def test_the_chart_of_replies_counts_the_items(evidence):
     items = evidence.sections["pope.random"].items = evidence.sections["pope.random"].items[:4]
     for item, reading in zip(items, ("yes", "no", "no", None), strict=True):
         item.label, item.reading = "no", reading
-    (chart,) = dimension_charts.panels(concluded(evidence), "pope.random")
+    (chart,), _ = dimension_charts.charts_of(concluded(evidence), "pope.random")
     assert [(bar.label, bar.width) for bar in chart.bars] == [("yes", 25), ("no", 50), ("unreadable", 25)]
 
 

@@ -64,7 +64,7 @@ def test_the_benchmark_shows_agreement_with_the_reference_scorers(real_data):
     sets, lists = (int(same) / int(compared) for same, compared in re.findall(r"(\d+)/(\d+)", pooled))
     assert sets >= 0.9
     assert lists >= 0.9
-    manual = (ROOT / "docs/scoring.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/validation.md").read_text(encoding="utf-8")
     assert [line for line in output.splitlines() if line.startswith("|") and line not in manual] == []
 
 

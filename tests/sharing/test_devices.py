@@ -70,10 +70,10 @@ def test_a_worker_without_a_gpu_builds_no_model_and_ends_as_the_others_do(curren
 
 
 def test_a_launched_process_takes_its_local_ranks_gpu(current, project, command, monkeypatch):
-    def decoded(run, plans, model, team):
+    def generated(run, model, group):
         raise SettingsError(f"decoding on {model.options.device}")
 
-    monkeypatch.setattr(Run, "decoded", decoded)
+    monkeypatch.setattr(Run, "generated", generated)
     for name, value in {"WORLD_SIZE": "6", "LOCAL_WORLD_SIZE": "3", "RANK": "4", "LOCAL_RANK": "1"}.items():
         monkeypatch.setenv(name, value)
     assert "decoding on cuda:1" in command("generate", f"--model={demo.CHECKPOINT}").output

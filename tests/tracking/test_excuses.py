@@ -189,7 +189,7 @@ def test_no_run_passes_beyond_its_limit_and_rule_out_worse(seed, samples, full, 
 
 def test_the_default_rule_outs_follow_the_detectable_changes_in_the_manual():
     rows = re.findall(
-        r"(?m)^\| `(\S+)` \|.*\| ([\d.]+) \| ([\d.]+) \|$", (REPOSITORY / "docs/tracking.md").read_text()
+        r"(?m)^\| `(\S+)` \|.*\| ([\d.]+) \| ([\d.]+) \|$", (REPOSITORY / "docs/validation.md").read_text()
     )
     listed = {}
     for pattern, detectable, rule_out in rows:
