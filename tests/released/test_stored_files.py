@@ -1,4 +1,4 @@
-"""What commit d0c7a99 wrote: two runs of the demo, their store, and a repository with the first one pinned."""
+"""What commit d0c7a99 wrote: two runs of the demo, their store, and a repository with the first pinned."""
 
 import shutil
 from pathlib import Path
