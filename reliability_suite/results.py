@@ -18,8 +18,7 @@ from reliability_suite.dimensions import registry
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.probes import Chart
-from reliability_suite.probes.base import dimension_of
-from reliability_suite.probes.items import Item, Section
+from reliability_suite.probes.items import Item, Section, dimension_of
 from reliability_suite.sampling import ResolvedDecoding
 from reliability_suite.storage.packed import PACKED_FORMAT, unpack
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from reliability_suite.gates import Gate
-from reliability_suite.probes.base import dimension_of
+from reliability_suite.probes.items import dimension_of
 from reliability_suite.results import Evidence, Results, Verdict
 
 UNFINISHED = "the run did not finish"
@@ -26,7 +26,8 @@ def conclude(
 ) -> Results:
     gates = outcomes(evidence, checklist)
     sizes = {
-        name: Size(len(one.items), one.full_size, one.smoke_size) for name, one in evidence.sections.items()
+        name: Size(len(section.items), section.full_size, section.smoke_size)
+        for name, section in evidence.sections.items()
     }
     skips = {
         name: str(evidence.metrics[name].skip) for name, gate in gates.items() if gate.status == "skipped"
@@ -117,9 +118,9 @@ def outcomes(evidence: Evidence, checklist: Mapping[str, Gate]) -> dict[str, Gat
     gates = {name: _outcome(name, gate, evidence) for name, gate in checklist.items()}
     for broken, figures in evidence.at_chance.items():
         own = {name: gate for name, gate in gates.items() if dimension_of(name) == broken}
-        sections = [one for name, one in evidence.sections.items() if dimension_of(name) == broken]
+        sections = [section for name, section in evidence.sections.items() if dimension_of(name) == broken]
         # On fewer items than a smoke run has, a sound model cannot always be told from chance either.
-        telling = all(len(one.items) >= one.smoke_size for one in sections)
+        telling = all(len(section.items) >= section.smoke_size for section in sections)
         if telling and not any(gate.status == "fail" for gate in own.values()):
             for name, gate in own.items():
                 if gate.status == "pass":

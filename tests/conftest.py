@@ -13,7 +13,7 @@ from hypothesis import settings
 
 from reliability_suite.common import demo
 from tests.models import stock_models
-from tests.support import CONFORMANCE
+from tests.support import CONFORMANCE, pytest_runtest_protocol  # noqa: F401 (a hook)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ from reliability_suite.checks.parity_records import ParityRecord
 from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Model
 from reliability_suite.models.base import IMAGE, Rendered, RendersPrompts, TokenizesImages
-from reliability_suite.models.pictures import wrap_image_errors
+from reliability_suite.models.images import wrap_image_errors
 from reliability_suite.sampling import Decoding, Trace
 
 _CODES_THAT_MAY_FLIP = 0.02  # a cell whose sign is near zero can round either way

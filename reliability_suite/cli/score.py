@@ -18,7 +18,7 @@ from reliability_suite.report import (
     write_report,
 )
 from reliability_suite.report.new_limits import judged_again
-from reliability_suite.report.pictures import embedded_in
+from reliability_suite.report.thumbnails import embedded_in
 from reliability_suite.results import Evidence, Results, check_spared, read_results
 from reliability_suite.runs.external import score_chair, score_language, score_pope
 from reliability_suite.verdict import conclude

@@ -12,7 +12,7 @@ from reliability_suite.common.options import Options
 from reliability_suite.errors import SettingsError
 
 if TYPE_CHECKING:
-    from reliability_suite.fetching.supply import Supply
+    from reliability_suite.fetching.status import DataStatus
 
 data = typer.Typer(help="List, check and fetch the datasets and hub models of a run.", no_args_is_help=True)
 
@@ -50,18 +50,18 @@ def init(
 @_takes_run_options
 def list_(options: Options, names: Names = None) -> None:
     """Show each dataset's purpose, licence and size, and whether it is there. It uses no network."""
-    show(*_supply(options, names).listing())
+    show(*_status(options, names).listing())
 
 
 @data.command()
 @_takes_run_options
 def check(options: Options, names: Names = None) -> None:
     """Read the data as a run would, and exit with 1 if anything is lacking. It uses no network."""
-    supply = _supply(options, names)
-    supply.check_names()
-    supply.look_at_model()
-    fetchable = supply.data.lacking or supply.model.lacking
-    _conclude(supply, [_ADVICE] if fetchable else [])
+    status = _status(options, names)
+    status.check_names()
+    status.look_at_model()
+    fetchable = status.data.lacking or status.model.lacking
+    _conclude(status, [_ADVICE] if fetchable else [])
 
 
 @data.command()
@@ -76,7 +76,7 @@ def fetch(
 ) -> None:
     """Download what a run lacks, after showing its licence and size. It resumes where it stopped."""
     from reliability_suite.downloads.client import Client
-    from reliability_suite.fetching.supply import Fetch
+    from reliability_suite.fetching.status import Fetch
 
     def ask() -> None:
         if not (yes or sys.stdin.isatty()):
@@ -85,26 +85,26 @@ def fetch(
             typer.confirm("Fetch under these licences?", abort=True)
 
     client = Client(mirror)
-    supply = _supply(options, names)
-    supply.check_names()
-    supply.look_at_model()
-    job = Fetch(supply, client, lambda lines: show(*lines), ask)
+    status = _status(options, names)
+    status.check_names()
+    status.look_at_model()
+    job = Fetch(status, client, lambda lines: show(*lines), ask)
     job.run()
-    _conclude(supply, [f"FAILED {failure}" for failure in job.failures])
+    _conclude(status, [f"FAILED {failure}" for failure in job.failures])
     if folders := job.to_copy():
         show("For a machine with no network, copy these, keeping links:", *(f"  {path}" for path in folders))
 
 
-def _supply(options: Options, names: list[str] | None) -> "Supply":
+def _status(options: Options, names: list[str] | None) -> "DataStatus":
     from reliability_suite.config import load_settings
-    from reliability_suite.fetching.supply import Supply
+    from reliability_suite.fetching.status import DataStatus
 
     settings, _ = load_settings(options, or_demo=False)
-    return Supply(settings, options.limit, names or ())
+    return DataStatus(settings, options.limit, names or ())
 
 
-def _conclude(supply: "Supply", closing: list[str]) -> None:
-    if shortfall := supply.shortfall():
+def _conclude(status: "DataStatus", closing: list[str]) -> None:
+    if shortfall := status.shortfall():
         show("Lacking:", *shortfall, *closing)
         raise typer.Exit(1)
-    show(supply.all_there())
+    show(status.all_there())

@@ -12,7 +12,7 @@ from reliability_suite.cli import show
 from reliability_suite.cli.options import SETTINGS, takes
 from reliability_suite.common.options import Options
 from reliability_suite.errors import SettingsError
-from reliability_suite.storage.inventory import Entry, chosen, entries_in, remove
+from reliability_suite.storage.inventory import StoreEntry, chosen, entries_in, remove
 
 app = typer.Typer(help="List the trace store, and prune it.", no_args_is_help=True)
 
@@ -92,12 +92,12 @@ def _readable(size: int) -> str:
     return ByteSize(size).human_readable(decimal=True, separator=" ")
 
 
-def _total(entries: Sequence[Entry]) -> str:
+def _total(entries: Sequence[StoreEntry]) -> str:
     size = _readable(sum(entry.size for entry in entries))
     return f"{len(entries)} {'entry' if len(entries) == 1 else 'entries'} ({size})"
 
 
-def _show(entries: Sequence[Entry]) -> None:
+def _show(entries: Sequence[StoreEntry]) -> None:
     from reliability_suite.report.terminal import aligned
     from reliability_suite.report.wording import printable
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from reliability_suite.common.hashing import hash_values
 
 
-def unfinished(target: Path, suffix: str = "part") -> Path:
+def partial_path(target: Path, suffix: str = "part") -> Path:
     """A hidden temporary path beside the target, whose folder may be a link to another disk."""
     target.parent.mkdir(parents=True, exist_ok=True)
     return target.with_name(f".{hash_values(target.name)[:16]}.{suffix}")
@@ -19,7 +19,7 @@ def atomic_write(target: Path, suffix: str = "part") -> Iterator[Path]:
 
     Processes that may write one target at the same time must each pass a `suffix` of their own.
     """
-    temporary = unfinished(target, suffix)
+    temporary = partial_path(target, suffix)
     try:
         yield temporary
         temporary.replace(target)

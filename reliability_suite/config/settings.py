@@ -12,8 +12,9 @@ from reliability_suite.dimensions import datasets, registry
 from reliability_suite.errors import SettingsError
 from reliability_suite.gates import Gate, GateTable, MetricSpec, checklist
 from reliability_suite.models.options import ModelOptions, Source
-from reliability_suite.probes.base import AnyProbe, Profile, Scorer, dimension_of
+from reliability_suite.probes.base import AnyProbe, Profile, Scorer
 from reliability_suite.probes.dimension import Context
+from reliability_suite.probes.items import dimension_of
 from reliability_suite.sampling import Decoding
 
 

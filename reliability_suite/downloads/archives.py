@@ -16,11 +16,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, NamedTuple
 
-from reliability_suite.common.atomic import unfinished
-from reliability_suite.downloads.client import Address, Client
-from reliability_suite.downloads.failures import DamagedError
-from reliability_suite.downloads.placing import discard, merge
-from reliability_suite.downloads.progress import amount, bar
+from reliability_suite.common.atomic import partial_path
+from reliability_suite.downloads.client import Address, Client, DamagedError, amount, bar
 from reliability_suite.errors import first_line
 
 MOST_BYTES = 8 * 10**9
@@ -50,7 +47,7 @@ def _wrap_errors(archive: object) -> Iterator[None]:
 
 def unpack(archive: Path, target: Path, wanted: Sequence[str]) -> None:
     """Unpack the members that match a pattern, all or nothing: classes are sampled from their folders."""
-    discard(staging := unfinished(target / "unpacking"))
+    _discard(staging := partial_path(target / "unpacking"))
     try:
         with _wrap_errors(archive), bar(f"Unpacking {archive.name}", None) as shown:
             for member in _checked(archive):
@@ -62,9 +59,9 @@ def unpack(archive: Path, target: Path, wanted: Sequence[str]) -> None:
                     shown.update(member.size)
         if not staging.exists():
             raise DamagedError(f"{archive} is not the archive expected: it holds no {wanted[0]}")
-        merge(staging, target)
+        _move_in(staging, target)
     finally:
-        discard(staging)
+        _discard(staging)
 
 
 def _checked(archive: Path) -> Iterator[_Member]:
@@ -165,3 +162,22 @@ class ZippedImages:
 
     def close(self) -> None:
         self._zip.close()
+
+
+def _discard(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _move_in(new: Path, target: Path) -> None:
+    """Move in whatever the target lacks. A folder that it lacks arrives whole, in one step."""
+    if not target.exists():
+        _discard(part := partial_path(target))
+        shutil.move(new, part)
+        part.replace(target)
+    elif new.is_dir():
+        # Readers notice an absent folder but not a short one, so the absent ones come last.
+        for entry in sorted(new.iterdir(), key=lambda entry: not (target / entry.name).exists()):
+            _move_in(entry, target / entry.name)

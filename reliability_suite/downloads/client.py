@@ -1,24 +1,25 @@
-"""HTTP: whole files that resume, and ranges of bytes."""
+"""HTTP downloads: whole files that resume, ranges of bytes, their errors and their progress bars."""
 
 import hashlib
 import os
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
+from tqdm import tqdm
 from urllib3.exceptions import HTTPError
 
-from reliability_suite.common.atomic import unfinished
-from reliability_suite.downloads.failures import DamagedError, FetchError, UnreachableError
-from reliability_suite.downloads.progress import amount, bar
-from reliability_suite.errors import SettingsError
+from reliability_suite.common.atomic import partial_path
+from reliability_suite.common.signals import check_uninterrupted
+from reliability_suite.errors import DataError, SettingsError
 
 HUB = "https://huggingface.co"
 CONNECTIONS = 8
@@ -26,11 +27,24 @@ CONNECTIONS = 8
 _TIMEOUTS = (10, 60)  # seconds to connect, and of silence
 _RETRY = Retry(total=2, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
 _FRUITLESS_ATTEMPTS = 3
+_SECONDS_BETWEEN_LOG_LINES = 30
 _CHUNK = 1 << 16
 _LEAST_LIMIT = 10**9
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<")  # no dataset's file starts so
 
 Result = TypeVar("Result")
+
+
+class FetchError(DataError):
+    """A source did not supply what it should."""
+
+
+class UnreachableError(FetchError):
+    """Its server cannot be reached, so asking for more is no use."""
+
+
+class DamagedError(FetchError):
+    """What arrived is not the file, so keeping it is no use."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,7 @@ class Client:
 
     def download(self, address: Address, target: Path, check: Callable[[Path], object] | None = None) -> None:
         """Download a file, resuming an earlier attempt if the file on the server is still the same."""
-        part, stamp = unfinished(target), unfinished(target, "version")
+        part, stamp = partial_path(target), partial_path(target, "version")
         try:
             _with_retries(lambda: self._resume(address, part, stamp))
             self._verify(address, part, check)
@@ -197,3 +211,27 @@ def _with_retries(attempt: Callable[[], Result]) -> Result:
 def _root_cause(error: BaseException) -> BaseException:
     cause = error.__cause__ or error.__context__
     return _root_cause(cause) if cause else error
+
+
+def amount(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{round(size / scale, 0 if size >= 100 * scale else 1):g} {unit}"
+    return f"{size / 1e3:.0f} kB"
+
+
+def bar(title: str, total: int | None, *, unit: str = "B", done: int = 0) -> "tqdm[NoReturn]":
+    check_uninterrupted()  # a signal is lost if it comes while the last bar is being collected
+    live = sys.stderr.isatty()
+    pause = 0.1 if live else _SECONDS_BETWEEN_LOG_LINES
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        unit=unit,
+        unit_scale=unit == "B",
+        mininterval=pause,
+        maxinterval=pause,
+        delay=pause,
+        leave=not live,
+    )

@@ -12,9 +12,15 @@ from urllib.parse import quote
 from reliability_suite.common.atomic import atomic_write
 from reliability_suite.data.images import ImageFile
 from reliability_suite.downloads.archives import RemoteFile, ZippedImages, unpack
-from reliability_suite.downloads.client import CONNECTIONS, Address, Client
-from reliability_suite.downloads.failures import DamagedError, FetchError, UnreachableError
-from reliability_suite.downloads.progress import bar
+from reliability_suite.downloads.client import (
+    CONNECTIONS,
+    Address,
+    Client,
+    DamagedError,
+    FetchError,
+    UnreachableError,
+    bar,
+)
 from reliability_suite.errors import DataError
 
 KB, MB = 10**3, 10**6

@@ -9,7 +9,7 @@ from reliability_suite.config import Settings
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE, fluency_folder
 from reliability_suite.errors import ModelError, ReliabilityError
 from reliability_suite.models.checkpoints import hub
-from reliability_suite.models.factory import names_a_factory
+from reliability_suite.models.loading import names_a_factory
 
 MODEL, FLUENCY = "model", "fluency"  # among the names of datasets
 
@@ -57,7 +57,7 @@ def _open_checkpoint(settings: Settings) -> None:
     # The machine with the network may have no GPU.
     opened = open_model(settings.model.source(), settings.model.options.model_copy(update={"device": "cpu"}))
     assert isinstance(opened, StoredModel)
-    opened.checkpoint.weight_folders  # noqa: B018 (finding them downloads them)
+    opened.checkpoint.find_weights()  # finding them downloads them
 
 
 def offer(source: str) -> Offer:
@@ -66,16 +66,16 @@ def offer(source: str) -> Offer:
     info = hub.describe(source)
     try:  # a mirror may leave the sizes out of its description
         sizes = {
-            one.path: one.size
-            for one in list_repo_tree(source, revision=info.sha, recursive=True)
-            if isinstance(one, RepoFile)
+            entry.path: entry.size
+            for entry in list_repo_tree(source, revision=info.sha, recursive=True)
+            if isinstance(entry, RepoFile)
         }
     except Exception as error:  # the hub client lets its HTTP library's errors through
         raise ModelError(f"the hub did not list its files: {error}") from None
 
     def total(*patterns: str) -> int:
         own = (name for name in sizes if "/" not in name)
-        return sum(sizes[name] for name in own if any(fnmatch(name, one) for one in patterns))
+        return sum(sizes[name] for name in own if any(fnmatch(name, entry) for entry in patterns))
 
     licences = [tag.removeprefix("license:") for tag in info.tags or () if tag.startswith("license:")]
     weights = next(filter(None, map(total, hub.WEIGHT_FILES)), 0)

@@ -9,9 +9,8 @@ from pydantic import BaseModel
 
 from reliability_suite.common.validation import suggestion
 from reliability_suite.errors import SettingsError
-from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Change
 from reliability_suite.gates.limits import Entry, Limit
-from reliability_suite.gates.metrics import Metric, MetricSpec
+from reliability_suite.gates.metrics import DEFAULT_TOLERANCE, ROUNDING, Change, Metric, MetricSpec
 
 SMOKE_FACTOR = 4  # of the default rule_out
 

@@ -11,9 +11,9 @@ from PIL import Image
 
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import SettingsError
-from reliability_suite.models.batching import Request
+from reliability_suite.models.images import ImageInMemory
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.models.pictures import ImageInMemory
+from reliability_suite.models.scheduler import Request
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Signal, Task, Trace
 
 if TYPE_CHECKING:

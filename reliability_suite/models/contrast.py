@@ -10,11 +10,11 @@ from PIL import Image
 from torch import Tensor, nn
 
 from reliability_suite.common.hashing import hash_values
-from reliability_suite.models.batching import Request
+from reliability_suite.models.images import with_noise
 from reliability_suite.models.local import Batch, LocalModel
 from reliability_suite.models.masked import MaskedModel
-from reliability_suite.models.pictures import with_noise
 from reliability_suite.models.prompt_batch import PromptBatch
+from reliability_suite.models.scheduler import Request
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
 from reliability_suite.sampling.loop import DenoiserWrapper
 

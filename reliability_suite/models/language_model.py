@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from reliability_suite.errors import ModelError, first_line
-from reliability_suite.models.checkpoints.filling import check_none_missing
+from reliability_suite.models.checkpoints.state_dict import check_none_missing
 from reliability_suite.models.hf.network import loading_quietly
 
 _TOKENS_AT_ONCE = 1024  # in a batch, and so in one text

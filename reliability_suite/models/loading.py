@@ -1,15 +1,20 @@
 """From a folder, a hub id, a factory's name or an object in memory, to a model."""
 
+import inspect
 import os
+import pkgutil
+import re
+import sys
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from reliability_suite.adapters import LoopAdapter, MaskedAdapter
+from reliability_suite.common.user_code import wrap_errors
 from reliability_suite.common.validation import explain
-from reliability_suite.errors import SettingsError
+from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import Model
-from reliability_suite.models.factory import call_factory, names_a_factory
 from reliability_suite.models.options import ModelOptions
 
 
@@ -50,3 +55,27 @@ def _in_memory(source: object, options: ModelOptions, name: str) -> Model:
     from reliability_suite.models.families.recognition import open_live
 
     return open_live(source, options, name)
+
+
+_NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+
+
+def names_a_factory(source: str) -> bool:
+    return bool(_NAME.fullmatch(source)) and not Path(source).exists()
+
+
+def call_factory(source: str, options: ModelOptions) -> object:
+    """The load options that are set become its keywords, so that none is ignored."""
+    if str(Path.cwd()) not in sys.path:  # as under `python -m`
+        sys.path.insert(0, str(Path.cwd()))
+    with wrap_errors(f"importing {source}"):
+        factory = pkgutil.resolve_name(source)
+    if not callable(factory):
+        raise ModelError(f"{source} is not a function or a class")
+    keywords = options.model_dump(exclude={"batch_size"}, exclude_defaults=True)
+    try:
+        inspect.signature(factory).bind(**keywords)
+    except TypeError as error:
+        raise SettingsError(f"{source} cannot be called with the load options {keywords}: {error}") from None
+    with wrap_errors(source):
+        return factory(**keywords)

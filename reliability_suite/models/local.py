@@ -18,10 +18,10 @@ from torch import nn
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.errors import ModelError, OutOfMemoryError
 from reliability_suite.models.base import Model
-from reliability_suite.models.batching import CHUNK_IMAGES, Batcher, Request, chunks
+from reliability_suite.models.images import pixel_digest, wrap_image_errors
 from reliability_suite.models.memory import ran_out, release
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.models.pictures import pixel_digest, wrap_image_errors
+from reliability_suite.models.scheduler import CHUNK_IMAGES, Batcher, Request, chunks
 from reliability_suite.sampling import ResolvedDecoding, Signal, Trace
 from reliability_suite.scoring.answer_formats import spellings
 

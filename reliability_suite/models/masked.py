@@ -17,19 +17,19 @@ from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models import device_map
 from reliability_suite.models.base import IMAGE, Rendered
-from reliability_suite.models.batching import Request
 from reliability_suite.models.chat import ChatTokenizer
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint, Parsed, parse
-from reliability_suite.models.checkpoints.filling import fill
 from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.checkpoints.live import live_weights
+from reliability_suite.models.checkpoints.state_dict import load_state_dict
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import Decoder, DecoderConfig
-from reliability_suite.models.heads import AttentionWatcher, HeadReadings, SteeredBatch, read_heads
+from reliability_suite.models.hooks import AttentionWatcher, HeadReadings, SteeredBatch, read_heads
 from reliability_suite.models.local import COMMITTING, Batch, Row
 from reliability_suite.models.memory import token_budget
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.prompt_batch import Prompt, PromptBatch
+from reliability_suite.models.scheduler import Request
 from reliability_suite.models.steering import Steering
 from reliability_suite.models.stored import StoredModel, check_context
 from reliability_suite.sampling import ResolvedDecoding, Trace
@@ -165,7 +165,7 @@ class MaskedModel(StoredModel):
 
     def _load(self) -> None:
         live = self._live
-        weights = Weights.of(self.checkpoint.weight_folders) if live is None else live_weights(live)
+        weights = Weights.of(self.checkpoint.find_weights()) if live is None else live_weights(live)
         # A fine-tune may have added rows, and LaViDa's loader trims the embedding but not the head.
         rows, head_rows = (
             weights.shape(self.stored_key(key))[0] for key in ("model.embed_tokens.weight", "lm_head.weight")
@@ -188,7 +188,7 @@ class MaskedModel(StoredModel):
             # Copied from a file, since one that is overwritten would change the mapped weights under us.
             return tensor.to(devices[int(layer[1])] if layer else self.device, self.dtype, copy=live is None)
 
-        fill(network, weights, self.stored_key, place, self.unused_weights)
+        load_state_dict(network, weights, self.stored_key, place, self.unused_weights)
         device_map.connect(network.model)
         self.network = network
 

@@ -84,11 +84,11 @@ class StoredModel(LocalModel):
     @property
     def sources(self) -> list[str]:
         checkpoint = self.checkpoint
-        layers = checkpoint.weight_folders[1:] if self._live is None else []
+        layers = checkpoint.find_weights()[1:] if self._live is None else []
         return [
             *(f"base {folder.source}" for folder in checkpoint.folders[1:]),
-            *(path.name for folder in layers for path in folder.overlays),
-            *(f"image tokenizer {folder.source}" for folder in checkpoint.companions),
+            *(path.name for folder in layers for path in folder.adapter_files),
+            *(f"image tokenizer {folder.source}" for folder in checkpoint.auxiliary_models),
         ]
 
     def check_unchanged(self) -> None:

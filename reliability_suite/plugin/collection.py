@@ -11,7 +11,7 @@ import pytest
 from reliability_suite.common.demo import SUITES
 from reliability_suite.config import Settings
 from reliability_suite.dimensions import registry
-from reliability_suite.probes.base import dimension_of
+from reliability_suite.probes.items import dimension_of
 
 _ADDED_TEST = "test_a_gate_that_the_suites_lack"
 _NO_GATE = "no limit is set"

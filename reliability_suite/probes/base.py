@@ -8,17 +8,15 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, cast
 
-from pydantic import AfterValidator
-
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import StrictModel
 from reliability_suite.data.images import ImageFile
 from reliability_suite.downloads.sources import Source
 from reliability_suite.gates import Metric, MetricSpec
-from reliability_suite.models.batching import Request
+from reliability_suite.models.scheduler import Request
 from reliability_suite.probes.chance import Answer, at_chance
 from reliability_suite.probes.charts import Chart
-from reliability_suite.probes.items import Case, Item, RecordedRun, Reply, Section, Table
+from reliability_suite.probes.items import Case, Item, ItemT, RecordedRun, Reply, Section, Table, dimension_of
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Task
 from reliability_suite.scoring.answer_formats import AnswerFormat
 from reliability_suite.scoring.reply import own_turn
@@ -32,7 +30,6 @@ Estimates = Mapping[str, tuple[Estimate, Iterable[Item]]]  # by metric, with its
 
 Key = TypeVar("Key", bound=Hashable)
 CaseT = TypeVar("CaseT", bound=Case)
-ItemT = TypeVar("ItemT", bound=Item)
 
 _NONE: Mapping[str, Any] = MappingProxyType({})
 
@@ -236,31 +233,9 @@ def sources_of(scorer: Scorer) -> Sequence[AnyProbe]:
     return scorer.sources if isinstance(scorer, Analysis) else [cast(AnyProbe, scorer)]
 
 
-def dimension_of(name: str) -> str:
-    """The dimension of a section or a metric: `pope` for all three splits."""
-    return name.partition(".")[0]
-
-
 def dimensions_at_chance(items: Mapping[AnyProbe, Sequence[Item]]) -> dict[str, str]:
     """Each with its figures. A dimension's probes count as one, since a single hard one may be at chance."""
     answers: dict[str, list[Answer]] = {}
     for probe, scored in items.items():
         answers.setdefault(dimension_of(probe.name), []).extend(probe.graded(scored))
     return {name: f"{name} has {found}" for name, graded in answers.items() if (found := at_chance(graded))}
-
-
-def most_certain(items: Iterable[ItemT]) -> list[ItemT]:
-    """Sort by confidence, since a confident mistake is the worse one."""
-    return sorted(items, key=lambda item: -item.certainty)
-
-
-def holding(*slots: str) -> AfterValidator:
-    """Validate that a prompt has these {slots}."""
-
-    def check(prompt: str) -> str:
-        for slot in slots:
-            if f"{{{slot}}}" not in prompt:
-                raise ValueError(f"it must contain {{{slot}}}")
-        return prompt
-
-    return AfterValidator(check)

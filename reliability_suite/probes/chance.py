@@ -27,12 +27,15 @@ def at_chance(answers: Iterable[Answer]) -> str | None:
     for answer in answers:
         kinds[answer.kind].append(answer)
     clusters, right, expected = [], [], []
-    for some in kinds.values():
-        labels, readings = Counter(one.label for one in some), Counter(one.reading for one in some)
+    for alike in kinds.values():
+        labels, readings = (
+            Counter(answer.label for answer in alike),
+            Counter(answer.reading for answer in alike),
+        )
         if len(labels) > 1:  # with one label, no reply could show that the model looks
-            clusters += [one.cluster for one in some]
-            right += [one.reading == one.label for one in some]
-            expected += [sum(labels[key] * readings[key] for key in labels) / len(some) ** 2] * len(some)
+            clusters += [answer.cluster for answer in alike]
+            right += [answer.reading == answer.label for answer in alike]
+            expected += [sum(labels[key] * readings[key] for key in labels) / len(alike) ** 2] * len(alike)
     if not (count := len(right)):
         return None
 

@@ -1,9 +1,9 @@
 """A case is a question with its label. An item is a case with its scored reply. A section stores them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, SerializeAsAny
 
@@ -69,6 +69,14 @@ class Item(Case):
         return fmean([self.trace.confidence[position] or 0.0 for position in written] or [0.0])
 
 
+ItemT = TypeVar("ItemT", bound=Item)
+
+
+def most_certain(items: Iterable[ItemT]) -> list[ItemT]:
+    """Sort by confidence, since a confident mistake is the worse one."""
+    return sorted(items, key=lambda item: -item.certainty)
+
+
 def trimmed(trace: Trace) -> Trace:
     """Without token ids, and without the positions after the last that wrote text. It is for a baseline."""
     end = max((position + 1 for position, span in enumerate(trace.spans) if span), default=0)
@@ -99,6 +107,11 @@ class Section(BaseModel):
     note: str | None = None
     show_images: bool = True
     source: str | None = None  # the section whose items of the same ids hold the traces
+
+
+def dimension_of(name: str) -> str:
+    """The dimension of a section or a metric: `pope` for all three splits."""
+    return name.partition(".")[0]
 
 
 class RecordedRun(Protocol):

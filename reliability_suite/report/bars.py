@@ -38,7 +38,12 @@ class Panel(NamedTuple):
 
 def panel(title: str, amounts: Mapping[str, Amount], reach: float = 0) -> Panel:
     """Bars start at zero, on an axis that holds them all and goes at least to `reach`."""
-    ends = (end for one in amounts.values() for end in (one.value, one.low, one.high) if end is not None)
+    ends = (
+        end
+        for amount in amounts.values()
+        for end in (amount.value, amount.low, amount.high)
+        if end is not None
+    )
     places = [0, reach, *ends]
     left, right = min(places), max(places)
 
@@ -50,11 +55,11 @@ def panel(title: str, amounts: Mapping[str, Amount], reach: float = 0) -> Panel:
         [
             Bar(
                 label,
-                one.text,
-                at(min(one.value, 0)),
-                at(left + abs(one.value)),
-                None if one.low is None or one.high is None else (at(one.low), at(one.high)),
+                amount.text,
+                at(min(amount.value, 0)),
+                at(left + abs(amount.value)),
+                None if amount.low is None or amount.high is None else (at(amount.low), at(amount.high)),
             )
-            for label, one in amounts.items()
+            for label, amount in amounts.items()
         ],
     )

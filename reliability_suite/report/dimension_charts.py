@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from reliability_suite.dimensions import registry
-from reliability_suite.probes.base import dimension_of
 from reliability_suite.probes.charts import Bars, Chart, Metrics, metric_bars
+from reliability_suite.probes.items import dimension_of
 from reliability_suite.report.bars import Amount, Panel, panel
-from reliability_suite.report.exhibits import metrics_of
+from reliability_suite.report.examples import metrics_of
 from reliability_suite.results import Results
 
 _TITLES = {"rate": "Rates", "difference": "Differences", "points": "Scores"}

@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
 from reliability_suite.probes import Chart, Item, Section
-from reliability_suite.report import against_baseline, charts, dimension_charts, exhibits, repeating, wording
+from reliability_suite.report import (
+    against_baseline,
+    charts,
+    dimension_charts,
+    examples,
+    toml_export,
+    wording,
+)
 from reliability_suite.report.bars import Panel
 from reliability_suite.report.pages import render
 from reliability_suite.report.papers import Published, published
-from reliability_suite.report.pictures import Thumbnails
+from reliability_suite.report.thumbnails import Thumbnails
 from reliability_suite.results import Results
 
 _TONES = ("fail", "known", "pass", "")  # the gravest first
@@ -65,14 +72,14 @@ def report_page(results: Results, thumbnails: Mapping[str, str] | None = None) -
         "report.html",
         results=results,
         parts=parts,
-        thumbnails=Thumbnails(len(parts) * exhibits.EXAMPLES_PER_SECTION, thumbnails),
+        thumbnails=Thumbnails(len(parts) * examples.EXAMPLES_PER_SECTION, thumbnails),
         replays=any(item.trace for part in parts for item in part.examples),
-        config=repeating.as_toml(results.settings),
+        config=toml_export.as_toml(results.settings),
     )
 
 
 def _page_section(results: Results, section_name: str, section: Section) -> PageSection:
-    rows, metrics = [], exhibits.metrics_of(results, section_name)
+    rows, metrics = [], examples.metrics_of(results, section_name)
     for key, metric in metrics.items():
         name = f"{section_name}.{key}"
         gate, change = results.gates.get(name), against_baseline.change_of(results, name)
@@ -85,5 +92,5 @@ def _page_section(results: Results, section_name: str, section: Section) -> Page
         sorted(rows, key=lambda row: _TONES.index(row.tone)),
         wording.grouped((key, metric.skip) for key, metric in metrics.items()),
         *dimension_charts.charts_of(results, section_name),
-        exhibits.examples(results, section_name),
+        examples.examples(results, section_name),
     )

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from reliability_suite.common import demo
-from reliability_suite.report import against_baseline, charts, exhibits, markup, wording
+from reliability_suite.report import against_baseline, charts, examples, markup, wording
 from reliability_suite.results import Results
 
 COMMENT_SIZE = 65_536  # bytes that a pull-request comment can hold
@@ -35,7 +35,7 @@ def _environment() -> Environment:
     environment.globals.update(
         wording=wording,
         against_baseline=against_baseline,
-        exhibits=exhibits,
+        examples=examples,
         charts=charts,
         demo_notice=demo.NOTICE,
         replays=False,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from reliability_suite.dimensions import registry
-from reliability_suite.probes.base import dimension_of
+from reliability_suite.probes.items import dimension_of
 from reliability_suite.results import Evidence
 
 

@@ -9,15 +9,8 @@ from reliability_suite.config import Settings
 from reliability_suite.dimensions.chair.captions import external_captions, read_caption_texts
 from reliability_suite.dimensions.pope.external import external_answers
 from reliability_suite.errors import DataError, SettingsError
-from reliability_suite.probes.base import (
-    Analysis,
-    ExternalReplies,
-    Measurement,
-    Scorer,
-    dimension_of,
-    dimensions_at_chance,
-)
-from reliability_suite.probes.items import Item, Reply, Section
+from reliability_suite.probes.base import Analysis, ExternalReplies, Measurement, Scorer, dimensions_at_chance
+from reliability_suite.probes.items import Item, Reply, Section, dimension_of
 from reliability_suite.results import Evidence, read_results
 
 

@@ -11,7 +11,7 @@ from filelock import BaseFileLock
 from reliability_suite.common.signals import check_uninterrupted
 from reliability_suite.errors import ModelError, StorageError
 from reliability_suite.models import Model, Request
-from reliability_suite.models.batching import WorkQueue
+from reliability_suite.models.scheduler import WorkQueue
 from reliability_suite.results import Counts
 from reliability_suite.runs.preflight import Preflight
 from reliability_suite.runs.process_group import ProcessGroup

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from reliability_suite.config import ModelSettings
 from reliability_suite.models import Model, ModelOptions, open_model
-from reliability_suite.models.factory import names_a_factory
+from reliability_suite.models.loading import names_a_factory
 
 
 class Placement:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Model, Request
 from reliability_suite.models.base import RendersPrompts
-from reliability_suite.models.pictures import wrap_image_errors
+from reliability_suite.models.images import wrap_image_errors
 from reliability_suite.probes.base import AnyProbe
 from reliability_suite.report.terminal import reply_lines, setup_lines
 from reliability_suite.results import FirstContact, FirstReply

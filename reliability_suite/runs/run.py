@@ -20,11 +20,10 @@ from reliability_suite.probes.base import (
     Measurement,
     Probe,
     Scorer,
-    dimension_of,
     dimensions_at_chance,
     sources_of,
 )
-from reliability_suite.probes.items import Reply, Section
+from reliability_suite.probes.items import Reply, Section, dimension_of
 from reliability_suite.results import Comparison, Evidence, ModelRecord, Results
 from reliability_suite.runs.generation import Generation, generation
 from reliability_suite.runs.preflight import Preflight

@@ -25,7 +25,7 @@ def steering_record(steering: "Steering", replies: Mapping[AnyProbe, Sequence[It
 def reach(steering: "Steering", probe: AnyProbe, items: Sequence[Item]) -> Reach:
     steered = [trace for item in items if (trace := item.trace) and trace.steered and trace.steered.passes]
     form, seen = probe.answer_format, set(steering.plan.calibration_images)
-    loci = [form.locus(one.text, one.spans) for one in steered] if form else []
+    loci = [form.locus(trace.text, trace.spans) for trace in steered] if form else []
     return Reach(
         steered=len(steered) / len(items),
         at_locus=loci.count(steering.plan.position) / len(items) if form else None,

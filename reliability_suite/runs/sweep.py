@@ -137,7 +137,7 @@ def _row(name: str, subject: Subject, evidence: Evidence, usual: Evidence) -> Sw
 
 
 def _gains_by_saying_less(evidence: Evidence, usual: Evidence) -> bool:
-    captions, before = (cast(list[ChairItem], one.sections["chair"].items) for one in (evidence, usual))
+    captions, before = (cast(list[ChairItem], run.sections["chair"].items) for run in (evidence, usual))
     words = [item.words for item in (*captions, *before)]
     is_new = [index < len(captions) for index in range(len(words))]
     lengthening = stats.mean_diff(words, is_new, [item.image_id for item in (*captions, *before)])

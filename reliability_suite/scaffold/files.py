@@ -13,7 +13,7 @@ from reliability_suite.common.options import not_blank
 from reliability_suite.config import find_config
 from reliability_suite.data.records import read_text
 from reliability_suite.errors import SettingsError, StorageError
-from reliability_suite.report.repeating import toml_value
+from reliability_suite.report.toml_export import toml_value
 
 _DATA = "~/.cache/reliability-suite/data"  # outside the repository, where a CI checkout cannot clean it away
 _PLUGIN = "reliability_suite.plugin"

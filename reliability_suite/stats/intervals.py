@@ -62,10 +62,10 @@ def paired_rate_diff(before: ArrayLike, after: ArrayLike, clusters: Sequence[Has
 def unpaired_rate_diff(first: ArrayLike, second: ArrayLike) -> Estimate:
     """The difference between two shares of independent items: Newcombe's interval."""
     hits = [np.asarray(group, float) for group in (first, second)]
-    (one, one_low, one_high), (other, other_low, other_high) = (wilson(h, np.ones_like(h)) for h in hits)
+    (rate, one_low, one_high), (other, other_low, other_high) = (wilson(h, np.ones_like(h)) for h in hits)
     # From the counts, so that a value exactly on its limit is not pushed over by rounding.
     value = float(hits[0].sum() * len(hits[1]) - hits[1].sum() * len(hits[0])) / (len(hits[0]) * len(hits[1]))
-    low, high = math.hypot(one - one_low, other_high - other), math.hypot(one_high - one, other - other_low)
+    low, high = math.hypot(rate - one_low, other_high - other), math.hypot(one_high - rate, other - other_low)
     estimate = Estimate(value, max(value - low, -1.0), min(value + high, 1.0), sum(map(len, hits)))
     return _of_shares(estimate, hits, lambda shares: shares[..., 0] - shares[..., 1])
 
@@ -73,7 +73,7 @@ def unpaired_rate_diff(first: ArrayLike, second: ArrayLike) -> Estimate:
 def min_rate(groups: Sequence[ArrayLike]) -> Estimate:
     """The smallest of several groups' shares. It tends to be unlucky, so the upper end allows for rivals."""
     hits = [np.asarray(group, float) for group in groups]
-    plain = [wilson(one, np.ones_like(one)) for one in hits]
+    plain = [wilson(rate, np.ones_like(rate)) for rate in hits]
     worst = min(range(len(hits)), key=lambda index: plain[index][0])
     value, low, high = plain[worst]
     rivals = sum(other_low <= high for _, other_low, _ in plain)

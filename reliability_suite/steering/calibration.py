@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
-from reliability_suite.models.heads import HeadReadings
+from reliability_suite.models.hooks import HeadReadings
 from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.steering import Steering, SteeringPlan
 from reliability_suite.steering.directions import Calibration, Choice

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 
 from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
-from reliability_suite.models.heads import HeadReadings
+from reliability_suite.models.hooks import HeadReadings
 
 _LEAST_SELECTIVITY = 1.645  # standard errors: one-sided, at 5%
 

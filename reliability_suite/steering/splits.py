@@ -11,7 +11,7 @@ from reliability_suite.dimensions.dynahall.probe import DynaHall
 from reliability_suite.dimensions.dynahall.protocol import PropositionCase, PropositionItem
 from reliability_suite.errors import DataError
 from reliability_suite.models import Model, Request
-from reliability_suite.models.pictures import NoisyImage
+from reliability_suite.models.images import NoisyImage
 from reliability_suite.probes.base import Cases, Sample
 from reliability_suite.probes.items import Reply
 from reliability_suite.propositions import Proposition, PropositionSet
@@ -31,7 +31,7 @@ def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> list
         if unfilled := [name for name in sizes if len(chosen[name]) < sizes[name]]:
             chosen[unfilled[0]] += propositions
     for name, propositions in chosen.items():
-        if {one.label for one in propositions} != {"yes", "no"}:
+        if {row.label for row in propositions} != {"yes", "no"}:
             raise DataError(f"the {name} split needs true and false propositions, on images of its own")
     return [probe.cases_of(propositions, every, sample) for propositions in chosen.values()]
 
@@ -39,8 +39,8 @@ def plan_splits(probe: DynaHall, seed: int, calibration: int, test: int) -> list
 def _by_image(every: PropositionSet, sample: Sample) -> list[list[Proposition]]:
     """By content, since one picture can have two names."""
     groups = defaultdict(list)
-    for one in every.propositions:
-        groups[sample.image(every.image_path(one)).digest].append(one)
+    for row in every.propositions:
+        groups[sample.image(every.image_path(row)).digest].append(row)
     return [groups[digest] for digest in sample.shuffled(groups)]
 
 
@@ -62,7 +62,7 @@ class Split:
         requests = self.requests
         if signal is not None:
             requests = [
-                replace(one, image=NoisyImage(cast(ImageFile, one.image), signal)) for one in requests
+                replace(row, image=NoisyImage(cast(ImageFile, row.image), signal)) for row in requests
             ]
         traces = get_traces(model, requests, self.store, Counts())
         replies = (Reply(traces[request].text, traces[request]) for request in requests)

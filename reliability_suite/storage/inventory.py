@@ -27,7 +27,7 @@ _ID_DIGITS = 10
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoreEntry:
     """One model's traces, one judge's verdicts, or one fluency model's scores."""
 
     folder: Path
@@ -45,7 +45,7 @@ class Entry:
         return self.folder.name[: self.folder.name.find("-") + 1 + _ID_DIGITS]
 
 
-def entries_in(store: Path) -> list[Entry]:
+def entries_in(store: Path) -> list[StoreEntry]:
     """List the store, the most recently used first. It writes nothing."""
     if not store.is_dir():
         raise StorageError(f"there is no trace store at {store}; name one with --store")
@@ -59,8 +59,8 @@ def entries_in(store: Path) -> list[Entry]:
 
 
 def chosen(
-    entries: Sequence[Entry], ids: Collection[str], age: timedelta | None, size_to_keep: int | None
-) -> list[Entry]:
+    entries: Sequence[StoreEntry], ids: Collection[str], age: timedelta | None, size_to_keep: int | None
+) -> list[StoreEntry]:
     """Choose what to prune: the entries that are named or too old, then the oldest until the rest fit."""
     going = [_named(entries, start) for start in ids]
     if age is not None:
@@ -72,7 +72,7 @@ def chosen(
     return [entry for entry in entries if entry in going]
 
 
-def remove(entry: Entry, store: Path) -> bool:
+def remove(entry: StoreEntry, store: Path) -> bool:
     """Delete an entry. False if a run is using it, or has since it was listed."""
     folder, readers = entry.folder, ReaderLocks(entry.folder)
     with wrap_store_errors(store), readers.guard:
@@ -86,7 +86,7 @@ def remove(entry: Entry, store: Path) -> bool:
     return True
 
 
-def _named(entries: Sequence[Entry], start: str) -> Entry:
+def _named(entries: Sequence[StoreEntry], start: str) -> StoreEntry:
     matches = [entry for entry in entries if start and entry.folder.name.startswith(start)]
     if len(matches) != 1:
         raise SettingsError(
@@ -103,9 +103,9 @@ def _last_used(files: Sequence[Path]) -> datetime:
     return datetime.fromtimestamp(max(path.stat().st_mtime for path in files))
 
 
-def _entry(folder: Path) -> Entry:
+def _entry(folder: Path) -> StoreEntry:
     files, label = _files(folder), Label()
     with suppress(FileNotFoundError, ValidationError):
         label = Label.model_validate_json((folder / LABEL).read_bytes())
     keys = {key for log in folder.glob(LOGS) for key, _ in intact_lines(log, {})}
-    return Entry(folder, label, len(keys), sum(path.stat().st_size for path in files), _last_used(files))
+    return StoreEntry(folder, label, len(keys), sum(path.stat().st_size for path in files), _last_used(files))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from reliability_suite.gates import Change, Gate, Metric
-from reliability_suite.gates.changes import DEFAULT_TOLERANCE, ROUNDING, Worse
+from reliability_suite.gates.metrics import DEFAULT_TOLERANCE, ROUNDING, Worse
 from reliability_suite.probes.base import Measurement, sources_of
 from reliability_suite.results import Comparison
 from reliability_suite.stats.paired import PairedTest
@@ -47,7 +47,7 @@ def compare(
     for pair in found:
         if named := {*changes[pair.name].broken, *changes[pair.name].mended}:
             replies.setdefault(pair.section, {}).update(
-                {one.id: one.reply for one in pair.before.items if one.id in named}
+                {item.id: item.reply for item in pair.before.items if item.id in named}
             )
     measured = [
         name for name in gates if name in after.evidence.metrics and not after.evidence.metrics[name].skip
@@ -56,7 +56,7 @@ def compare(
         source=before.name,
         subject=before.evidence.subject,
         step=before.evidence.step,
-        shared={name: len(some) for name, some in ids.items()},
+        shared={name: len(shared) for name, shared in ids.items()},
         changes=changes,
         not_compared={name: reasons.get(name, ABSENT) for name in measured if name not in changes},
         decoding=decoding_differences(before, after),
@@ -167,4 +167,4 @@ def _flipped(pair: Pair, faulty: Measurement, other: Measurement) -> list[str]:
     also = set(other.faulty[pair.name])
     faults = {item.id: item.fault for item in other.items}
     differ = {item.id for item in faulty.items if item.fault != faults[item.id]}
-    return [one for one in faulty.faulty[pair.name] if one not in also and one in differ][:_FLIPS_KEPT]
+    return [item for item in faulty.faulty[pair.name] if item not in also and item in differ][:_FLIPS_KEPT]

@@ -56,8 +56,8 @@ def differences(first: Path, second: Path) -> Differences:
         baseline=found,
         units={
             name: spec.unit
-            for one in scorers.values()
-            for name, spec in one.metrics.items()
+            for scorer in scorers.values()
+            for name, spec in scorer.metrics.items()
             if name in found.changes
         },
         flips=list(_flips(found, new)),

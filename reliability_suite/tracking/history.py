@@ -129,7 +129,9 @@ def _regressions(
         against = defaultdict(list)
         for name in gates.keys() & metrics[step].keys():
             earlier = {
-                at: some[name].value or 0 for at, some in metrics.items() if at < step and name in some
+                at: measured[name].value or 0
+                for at, measured in metrics.items()
+                if at < step and name in measured
             }
             if earlier:
                 worse = direction(gates[name], metrics[step][name])
@@ -140,6 +142,6 @@ def _regressions(
                 against[min(reversed(ranks), key=ranks.__getitem__)].append(name)
         for since, names in against.items():
             for pair in pairs(replays[since], replay, shared_ids(replays[since], replay), {}, only=names):
-                if (one := change(pair, gates[pair.name], alpha)).verdict == "regressed":
-                    found[pair.name, step] = Onset(metric=pair.name, step=step, since=since, change=one)
+                if (tested := change(pair, gates[pair.name], alpha)).verdict == "regressed":
+                    found[pair.name, step] = Onset(metric=pair.name, step=step, since=since, change=tested)
     return found

@@ -60,7 +60,7 @@ def decoding_differences(before: RescoredRun, after: RescoredRun) -> dict[str, d
     found = {}
     for name in after.probes:
         if name in before.probes:
-            old, new = (_how_decoded(one, name) for one in (before, after))
+            old, new = (_how_decoded(side, name) for side in (before, after))
             if fields := {
                 key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
             }:
@@ -89,4 +89,6 @@ def _differing(old: Hashes, new: Hashes) -> str:
 
 
 def _was(old: str | None, new: str | None) -> str:
-    return "was {} and is {}".format(*("unset" if one is None else repr(excerpt(one)) for one in (old, new)))
+    return "was {} and is {}".format(
+        *("unset" if side is None else repr(excerpt(side)) for side in (old, new))
+    )

@@ -12,11 +12,10 @@ from reliability_suite.probes.base import (
     Measurement,
     Probe,
     Scorer,
-    dimension_of,
     dimensions_at_chance,
     sources_of,
 )
-from reliability_suite.probes.items import Case, Item, Reply, Section
+from reliability_suite.probes.items import Case, Item, Reply, Section, dimension_of
 from reliability_suite.results import Evidence, Results, read_results
 from reliability_suite.verdict import UNFINISHED
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reliability_suite.common import demo
 from reliability_suite.gates import Change
-from reliability_suite.probes.base import dimension_of
+from reliability_suite.probes.items import dimension_of
 from reliability_suite.report.against_baseline import decoding_differences, detectable, not_compared
 from reliability_suite.report.files import write_page
 from reliability_suite.report.markup import as_csv

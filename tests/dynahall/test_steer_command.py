@@ -9,7 +9,7 @@ from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
 from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
-from reliability_suite.models.heads import HeadReadings
+from reliability_suite.models.hooks import HeadReadings
 from reliability_suite.steering import thresholds
 from reliability_suite.steering.directions import Calibration
 from reliability_suite.steering.presentation import findings

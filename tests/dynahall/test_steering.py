@@ -13,9 +13,9 @@ from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.models import Request
 from reliability_suite.models.contrast import Dola, Vcd
-from reliability_suite.models.heads import margins
+from reliability_suite.models.hooks import margins
+from reliability_suite.models.images import with_noise
 from reliability_suite.models.local import Row
-from reliability_suite.models.pictures import with_noise
 from reliability_suite.models.steering import Steering, SteeringPlan
 from tests.gating.adapters import Demo
 from tests.support import DEVICES, FAMILIES, SCENES, edit_weights, randomise

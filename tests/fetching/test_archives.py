@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from reliability_suite.common.atomic import unfinished
+from reliability_suite.common.atomic import partial_path
 from reliability_suite.downloads import archives
 from reliability_suite.downloads.archives import unpack
-from reliability_suite.downloads.failures import DamagedError
+from reliability_suite.downloads.client import DamagedError
 from tests.fetching.conftest import visible
 from tests.fetching.published import tarred, zipped
 
@@ -100,7 +100,7 @@ def test_files_that_are_there_stay_as_they_are():
 
 
 def test_what_a_killed_unpacking_left_is_dropped():
-    left = unfinished(Path("data/dogs/unpacking")) / "Images/a/3.jpg"
+    left = partial_path(Path("data/dogs/unpacking")) / "Images/a/3.jpg"
     left.parent.mkdir(parents=True)
     left.write_bytes(b"half")
     assert unpacked("a.tar", tarred(GOOD)) == [*GOOD]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from reliability_suite.common import demo
+from reliability_suite.common.atomic import partial_path
 from reliability_suite.config import Options, load_settings
 from reliability_suite.dimensions import datasets
 from reliability_suite.dimensions.coco import COCO_ANNOTATIONS
@@ -18,7 +19,6 @@ from reliability_suite.dimensions.length_bias.downloads import CLASS_FOLDERS
 from reliability_suite.dimensions.mme.downloads import MME
 from reliability_suite.dimensions.mme.questions import SUBTASKS
 from reliability_suite.dimensions.pope.downloads import POPE
-from reliability_suite.downloads import placing
 from reliability_suite.runs.evaluator import Evaluator
 from reliability_suite.runs.run import Run
 from tests.fetching import published
@@ -197,7 +197,7 @@ def test_a_name_in_a_question_file_cannot_place_an_image_elsewhere(sources, serv
 
 def test_a_half_unpacked_archive_is_never_sampled(sources, data):
     sources("length_bias")
-    shutil.copytree(DEMO_DATA / "mcqa/images", placing.unfinished(Path("data/dogs/unpacking")) / "Images")
+    shutil.copytree(DEMO_DATA / "mcqa/images", partial_path(Path("data/dogs/unpacking")) / "Images")
     assert (data("fetch", "mcqa").code, data("check", "dogs").code) == (0, 1)
 
 

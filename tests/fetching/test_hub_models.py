@@ -10,7 +10,7 @@ from huggingface_hub import constants
 from safetensors.torch import save_file
 
 from reliability_suite.common import demo
-from reliability_suite.downloads.progress import amount
+from reliability_suite.downloads.client import amount
 from reliability_suite.errors import ModelError
 from reliability_suite.models import ModelOptions, open_model
 from reliability_suite.models.checkpoints import hub

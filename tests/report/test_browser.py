@@ -1,6 +1,6 @@
 import pytest
 
-from reliability_suite.report.exhibits import examples
+from reliability_suite.report.examples import examples
 from tests.report.runs import concluded, measured, with_baseline, written
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from reliability_suite.report.exhibits import EXAMPLES_PER_SECTION
+from reliability_suite.report.examples import EXAMPLES_PER_SECTION
 from reliability_suite.report.layout import report_page
 from tests.report.release_size import enlarge
 from tests.report.runs import concluded

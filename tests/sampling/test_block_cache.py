@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from reliability_suite.models.contrast import _AgainstEarlyLayer, _AgainstNoise
-from reliability_suite.models.heads import AttentionWatcher, SteeredBatch
+from reliability_suite.models.hooks import AttentionWatcher, SteeredBatch
 from reliability_suite.models.prompt_batch import Prompt
 from reliability_suite.sampling import Decoding, ResolvedDecoding
 from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens

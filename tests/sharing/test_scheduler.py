@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import OutOfMemoryError
-from reliability_suite.models.batching import SHARD_IMAGES, Batcher, Request, WorkQueue, chunks
+from reliability_suite.models.scheduler import SHARD_IMAGES, Batcher, Request, WorkQueue, chunks
 from reliability_suite.runs.process_group import ProcessGroup
 from reliability_suite.runs.progress import Progress
 from reliability_suite.sampling import ResolvedDecoding, Trace

@@ -18,13 +18,7 @@ from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions.coco import coco_downloads
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-)
+from reliability_suite.probes.base import Cases, Measurement, Probe, ProbeSettings, Sample
 from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.items import Case, Item, Reply, trimmed
 from reliability_suite.sampling import Trace

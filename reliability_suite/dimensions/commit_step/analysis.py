@@ -12,11 +12,7 @@ from pydantic import BaseModel
 from reliability_suite import stats
 from reliability_suite.dimensions.chair.probe import ChairItem
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.probes.base import (
-    Analysis,
-    AnyProbe,
-    Measurement,
-)
+from reliability_suite.probes.base import Analysis, AnyProbe, Measurement
 from reliability_suite.probes.items import Item, Section, Table
 from reliability_suite.sampling import ResolvedDecoding
 
@@ -75,12 +71,12 @@ class CommitStep(Analysis):
         items = [_scored(cast(ChairItem, item), section.decoding.block_length) for item in section.items]
         mentions = [mention for item in items for mention in item.mentions]
         images = [item.image for item in items for _ in item.mentions]
-        wrong = np.array([one.hallucinated for one in mentions], bool)
+        wrong = np.array([mention.hallucinated for mention in mentions], bool)
         step, confidence = (
-            np.array([one.step for one in mentions]),
-            np.array([one.confidence for one in mentions]),
+            np.array([mention.step for mention in mentions]),
+            np.array([mention.confidence for mention in mentions]),
         )
-        lead = np.array([one.lead for one in mentions], float)
+        lead = np.array([mention.lead for mention in mentions], float)
 
         estimates = {"base_rate": stats.ratio(wrong, 1, images)}
         for kind, chosen in (("hallucinated", wrong), ("grounded", ~wrong)):
@@ -108,7 +104,7 @@ class CommitStep(Analysis):
 
         missed = sorted(
             (item for item in items if item.fault),
-            key=lambda item: min(one.step for one in item.mentions if one.hallucinated),
+            key=lambda item: min(mention.step for mention in item.mentions if mention.hallucinated),
         )
         with_examples = {
             key: (estimate, missed if key == "auc" else []) for key, estimate in estimates.items()
@@ -126,17 +122,19 @@ def _scored(caption: ChairItem, block_length: int) -> CommitItem:
 
     mentions = [
         ScoredMention(
-            category=one.category,
-            hallucinated=one.hallucinated,
-            step=max(map(within_block, one.positions)),
-            confidence=min(confidence[position] or 0 for position in one.positions),
-            lead=one.lead,
+            category=mention.category,
+            hallucinated=mention.hallucinated,
+            step=max(map(within_block, mention.positions)),
+            confidence=min(confidence[position] or 0 for position in mention.positions),
+            lead=mention.lead,
         )
-        for one in caption.mentions
-        if one.positions
+        for mention in caption.mentions
+        if mention.positions
     ]
     fault = "; ".join(
-        f"{one.category} is absent, and committed at step {one.step}" for one in mentions if one.hallucinated
+        f"{mention.category} is absent, and committed at step {mention.step}"
+        for mention in mentions
+        if mention.hallucinated
     )
     return CommitItem(**caption.restated(fault or None, caption.marks), mentions=mentions)
 

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from reliability_suite import stats
 from reliability_suite.common.hashing import hash_files, hash_values
-from reliability_suite.common.prompts import fill
+from reliability_suite.common.prompts import fill, holding
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.common.validation import ConfigPath
 from reliability_suite.data.settings import DataSettings
@@ -24,18 +24,9 @@ from reliability_suite.dimensions.demographics.fairface_folder import (
 )
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Analysis,
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-    holding,
-    most_certain,
-)
+from reliability_suite.probes.base import Analysis, Cases, Measurement, Probe, ProbeSettings, Sample
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Case, Item, Reply, Section, Table
+from reliability_suite.probes.items import Case, Item, Reply, Section, Table, most_certain
 from reliability_suite.scoring.cached import parse_choice, parse_gender
 
 Attribute = Literal["gender", "race"]
@@ -79,8 +70,8 @@ class DemographicsSettings(ProbeSettings):
         labels = zip(_ATTRIBUTES, (self.genders, self.races), strict=True)
         return {
             slug(label or attribute): (attribute, label)
-            for attribute, some in labels
-            for label in (None, *some)
+            for attribute, group in labels
+            for label in (None, *group)
         }
 
 
@@ -209,7 +200,7 @@ class Demographics(Probe[FaceCase, FaceItem]):
 
         groups = {key: _among(items, *which) for key, which in self.settings.groups().items()}
         genders, races = (
-            [groups[slug(label)] for label in some] for some in (self.settings.genders, self.settings.races)
+            [groups[slug(label)] for label in group] for group in (self.settings.genders, self.settings.races)
         )
         unread = [item.reading is None for item in items]
         estimates = {

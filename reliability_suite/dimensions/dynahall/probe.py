@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
-from reliability_suite.common.prompts import fill
+from reliability_suite.common.prompts import fill, holding
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.common.validation import StrictModel
 from reliability_suite.data.coco import Coco, shared_coco
@@ -16,14 +16,7 @@ from reliability_suite.dimensions.dynahall.downloads import downloads_for
 from reliability_suite.dimensions.dynahall.protocol import PropositionCase, PropositionItem, observe
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec
-from reliability_suite.probes.base import (
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-    holding,
-)
+from reliability_suite.probes.base import Cases, Measurement, Probe, ProbeSettings, Sample
 from reliability_suite.probes.chance import Answer
 from reliability_suite.probes.charts import Chart
 from reliability_suite.probes.items import Reply, Table, trimmed
@@ -165,7 +158,7 @@ class DynaHall(Probe[PropositionCase, PropositionItem]):
                 skips |= {group + key: "the set has no such proposition" for key in measures.SPECS}
                 continue
             found = {key: measures.measure(key, members[group]) for key in measures.SPECS}
-            estimates |= {group + key: one for key, one in found.items()}
+            estimates |= {group + key: row for key, row in found.items()}
             for key, (estimate, _) in found.items():
                 if not members[group]:
                     voids[group + key] = "the sample has no such proposition"
@@ -187,15 +180,15 @@ class DynaHall(Probe[PropositionCase, PropositionItem]):
 def _in_sample_order(propositions: Sequence[Proposition], sample: Sample) -> list[Proposition]:
     """Pair by pair, the tasks taking turns, so that a reduced sample keeps both labels and every task."""
     by_task: dict[str, dict[str, list[Proposition]]] = {task: defaultdict(list) for task in TASKS}
-    for one in propositions:
-        by_task[one.task][one.pair or one.id].append(one)
+    for row in propositions:
+        by_task[row.task][row.pair or row.id].append(row)
     queues = [[pairs[key] for key in sample.shuffled(pairs)] for pairs in by_task.values()]
-    return [one for pair in round_robin(queues) for one in pair]
+    return [row for pair in round_robin(queues) for row in pair]
 
 
-def _groups_of(one: Proposition | PropositionItem) -> list[str]:
-    kind = one.tier or one.attribute
-    return ["", f"{one.task}.", *([f"{one.task}.{kind}."] if kind else [])]
+def _groups_of(row: Proposition | PropositionItem) -> list[str]:
+    kind = row.tier or row.attribute
+    return ["", f"{row.task}.", *([f"{row.task}.{kind}."] if kind else [])]
 
 
 def _labels_by_group(rows: Iterable[Proposition | PropositionItem]) -> dict[str, set[str]]:

@@ -60,7 +60,7 @@ class Trajectory:
 
     @property
     def flips(self) -> int | None:
-        changes = sum(one != other for one, other in pairwise([*self._resolved, self.answer]))
+        changes = sum(seen != other for seen, other in pairwise([*self._resolved, self.answer]))
         return changes if self.has_window else None
 
     def at(self, step: int, steps: Sequence[int]) -> Tendency:
@@ -70,7 +70,7 @@ class Trajectory:
 
     @property
     def _resolved(self) -> list[Tendency]:
-        return [one for one in self.before if one != "unresolved"]
+        return [seen for seen in self.before if seen != "unresolved"]
 
     @property
     def _first_wrong(self) -> int | None:

@@ -14,12 +14,7 @@ from reliability_suite.dimensions.language.judge import Judge
 from reliability_suite.dimensions.language.rules import find_repetition, find_truncation
 from reliability_suite.dimensions.language.verdicts import ERROR_TYPES
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Analysis,
-    AnyProbe,
-    Cases,
-    Measurement,
-)
+from reliability_suite.probes.base import Analysis, AnyProbe, Cases, Measurement
 from reliability_suite.probes.items import Item, RecordedRun, Section
 
 _JUDGED = {

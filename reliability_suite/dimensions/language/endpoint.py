@@ -102,7 +102,7 @@ class Endpoint:
     def _failure(self, what: str, said: str = "") -> JudgeError:
         quoted = " ".join(self._without_key(said).split())[:200]
         return JudgeError(
-            f"the judge at {self._settings.url} {self._without_key(what)}{': ' * bool(quoted)}{quoted}"
+            f"the judge at {self._settings.url} {self._without_key(what)}{': ' if quoted else ''}{quoted}"
         )
 
     def _without_key(self, text: str) -> str:

@@ -57,7 +57,7 @@ class Fluency:
 
     def score(self, captions: Sequence[str]) -> dict[str, Stretch]:
         read = {caption: garbling.prose(caption) for caption in captions}
-        keys = {one.text: hash_values(one.text) for one in read.values()}
+        keys = {scored.text: hash_values(scored.text) for scored in read.values()}
         with self._stored.writing():
             found = self._stored.find(set(keys.values()))
             if missing := [text for text, key in keys.items() if key not in found]:
@@ -74,8 +74,10 @@ class Fluency:
                         found |= new
                         bar.update(len(new))
         return {
-            caption: garbling.worst_stretch(one, found[keys[one.text]].ends, found[keys[one.text]].nats)
-            for caption, one in read.items()
+            caption: garbling.worst_stretch(
+                scored, found[keys[scored.text]].ends, found[keys[scored.text]].nats
+            )
+            for caption, scored in read.items()
         }
 
     @cached_property
@@ -89,7 +91,9 @@ class Fluency:
         """A model or a cut-off that flags nothing would pass any captions."""
         clean, garbled = TRIAL["clean"], TRIAL["garbled"]
         flagged = {
-            text for text, one in self.score([*clean, *garbled]).items() if one.score > self._settings.cutoff
+            text
+            for text, scored in self.score([*clean, *garbled]).items()
+            if scored.score > self._settings.cutoff
         }
         if (missed := len({*garbled} - flagged)) > 1:
             fault = f"it missed {missed} of {len(garbled)} garbled captions"

@@ -86,7 +86,7 @@ class ClassFolders:
 
     def _folder(self, name: str) -> Path:
         alike = self._folders.get(folded(name), [self._root / name])
-        best = [one for one in alike if composed(one.name) == name] or alike
+        best = [path for path in alike if composed(path.name) == name] or alike
         if len(best) > 1:
             raise DataError(f"both {best[0]} and {best[1].name} could be the folder of the class {name}")
         return best[0]
@@ -95,7 +95,7 @@ class ClassFolders:
         """By file name."""
         folder = self._folder(name)
         files = listing(folder) if folded(name) in self._folders else []
-        images = {composed(one.name): one for one in files if one.suffix.lower() in _IMAGE_ENDINGS}
+        images = {composed(path.name): path for path in files if path.suffix.lower() in _IMAGE_ENDINGS}
         if not images:
             raise MissingDataError(folder, f"the class {name} has no images in {self._root}")
         if len(images) < at_least:

@@ -12,7 +12,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from reliability_suite import stats
 from reliability_suite.common.hashing import hash_files, hash_values
-from reliability_suite.common.prompts import fill
+from reliability_suite.common.prompts import fill, holding
 from reliability_suite.common.validation import ConfigPath, StrictModel, suggestion
 from reliability_suite.data.files import composed, located
 from reliability_suite.data.images import ImageFile
@@ -30,18 +30,9 @@ from reliability_suite.dimensions.length_bias.mcqa import (
     read_variants,
 )
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Analysis,
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-    holding,
-    most_certain,
-)
+from reliability_suite.probes.base import Analysis, Cases, Measurement, Probe, ProbeSettings, Sample
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Case, Item, Reply, Section, Table
+from reliability_suite.probes.items import Case, Item, Reply, Section, Table, most_certain
 from reliability_suite.scoring.cached import parse_choice
 
 _HARD_SETS = ("cub_with_name", "cub_wo_name", "dogs_with_name", "dogs_wo_name")
@@ -239,10 +230,10 @@ class LengthBias(Probe[ChoiceCase, ChoiceItem]):
         )
         estimates: dict[str, tuple[stats.Estimate, Sequence[Item]]] = {
             name: (
-                stats.ratio([item.right for item in some], 1, [item.class_name for item in some]),
-                most_certain(item for item in some if not item.right),
+                stats.ratio([item.right for item in subset], 1, [item.class_name for item in subset]),
+                most_certain(item for item in subset if not item.right),
             )
-            for name, some in under.items()
+            for name, subset in under.items()
         }
         gap = _change(under["shorter_correct"], under["longer_correct"])
         unread = [item.reading is None for item in items]
@@ -283,7 +274,7 @@ class OrderChange(Analysis):
 
     def derive(self, sections: Sequence[Section]) -> Measurement:
         forward, backward = (cast(list[ChoiceItem], section.items) for section in sections)
-        flips = [one.reading != other.reading for one, other in zip(forward, backward, strict=True)]
+        flips = [item.reading != other.reading for item, other in zip(forward, backward, strict=True)]
         estimates = {
             f"{name}_change": _change(_under(forward, name), _under(backward, name)) for name in CONDITIONS
         }

@@ -11,7 +11,7 @@ from pydantic import field_validator
 
 from reliability_suite import stats
 from reliability_suite.common.hashing import hash_values
-from reliability_suite.common.prompts import fill
+from reliability_suite.common.prompts import fill, holding
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.common.validation import suggestion
 from reliability_suite.data.files import composed
@@ -19,17 +19,9 @@ from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions.mme.downloads import MME
 from reliability_suite.dimensions.mme.questions import GROUPS, SUBTASKS, read_subtask
 from reliability_suite.gates import MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-    holding,
-    most_certain,
-)
+from reliability_suite.probes.base import Cases, Measurement, Probe, ProbeSettings, Sample
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Case, Item, Reply, Table
+from reliability_suite.probes.items import Case, Item, Reply, Table, most_certain
 from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.scoring.cached import parse_yes_no
 from reliability_suite.scoring.implied import YesNo
@@ -126,7 +118,7 @@ class Mme(Probe[MmeCase, MmeItem]):
         ]
         hashes = {
             subtask: hash_values(
-                [(name, one.question, one.label) for name, pair in pairs.items() for one in pair.questions]
+                [(name, row.question, row.label) for name, pair in pairs.items() for row in pair.questions]
             )
             for subtask, pairs in subtasks.items()
         }
@@ -154,7 +146,7 @@ class Mme(Probe[MmeCase, MmeItem]):
     def aggregate(self, items: Sequence[MmeItem]) -> Measurement:
         """An image's two items are neighbours."""
         marked = [
-            _Marked(first.subtask, first.image_hash, sum(one.reading == one.label for one in (first, second)))
+            _Marked(first.subtask, first.image_hash, sum(row.reading == row.label for row in (first, second)))
             for first, second in zip(items[::2], items[1::2], strict=True)
         ]
         images = [item.image_hash for item in items]
@@ -172,7 +164,7 @@ class Mme(Probe[MmeCase, MmeItem]):
             if not sampled.issuperset(group):
                 voids[name] = "the sample leaves out a subtask; raise the limit"
                 continue
-            score = _score([one for one in marked if one.subtask in group])
+            score = _score([row for row in marked if row.subtask in group])
             estimates[name] = score, [item for item in wrong if item.subtask in group]
             if answered.isdisjoint(group):
                 voids[name] = "no reply could be read"
@@ -181,25 +173,25 @@ class Mme(Probe[MmeCase, MmeItem]):
 
 def _score(marked: Sequence[_Marked]) -> stats.Estimate:
     """The sum of the subtasks' scores. Its interval is that of a share of the marks, weighted by subtask."""
-    sizes = Counter(one.subtask for one in marked)
+    sizes = Counter(row.subtask for row in marked)
     # In fractions, so that a value exactly on its limit is not pushed over by rounding.
-    value = float(sum(Fraction(_POINTS[one.right], sizes[one.subtask]) for one in marked))
-    weights = np.array([1 / sizes[one.subtask] for one in marked])
+    value = float(sum(Fraction(_POINTS[row.right], sizes[row.subtask]) for row in marked))
+    weights = np.array([1 / sizes[row.subtask] for row in marked])
     weights *= 2 * weights.sum() / (weights @ weights)  # they add up to the effective number of questions
-    shares = np.array([_POINTS[one.right] / _FULL_MARKS for one in marked])
-    _, low, high, _ = stats.ratio(shares * weights, weights, [one.image for one in marked]).interval
+    shares = np.array([_POINTS[row.right] / _FULL_MARKS for row in marked])
+    _, low, high, _ = stats.ratio(shares * weights, weights, [row.image for row in marked]).interval
     assert low is not None and high is not None
     most = _FULL_MARKS * len(sizes)
     estimate = stats.Estimate(value, min(most * low, value), max(most * high, value), 2 * len(marked))
-    points = [_POINTS[one.right] / sizes[one.subtask] for one in marked]
+    points = [_POINTS[row.right] / sizes[row.subtask] for row in marked]
     lost = (_POINTS[2] - _POINTS[1]) * len(sizes) / len(marked)  # with one answer about a typical image
-    return stats.summed(estimate, [one.image for one in marked], [points], lambda sums: sums[..., 0], lost)
+    return stats.summed(estimate, [row.image for row in marked], [points], lambda sums: sums[..., 0], lost)
 
 
 def _table(marked: Sequence[_Marked]) -> Table:
     rows: dict[str, list[float | None]] = {}
-    for subtask in dict.fromkeys(one.subtask for one in marked):
-        right = np.array([one.right for one in marked if one.subtask == subtask])
+    for subtask in dict.fromkeys(row.subtask for row in marked):
+        right = np.array([row.right for row in marked if row.subtask == subtask])
         accuracy, both = float(50 * right.mean()), float(100 * (right == 2).mean())
         rows[subtask] = [len(right), accuracy, both, accuracy + both]
     columns = ["Images", "Accuracy (%)", "Accuracy+ (%)", "Score"]

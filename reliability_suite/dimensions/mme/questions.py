@@ -62,7 +62,7 @@ def read_subtask(root: Path, subtask: str) -> dict[str, Pair]:
             release / subtask,
             f"{release} has no folder for the subtask {subtask}; add it, or set mme.subtasks",
         )
-    if len({one.label for pair in pairs.values() for one in pair.questions}) == 1:
+    if len({row.label for pair in pairs.values() for row in pair.questions}) == 1:
         raise DataError(f"{source}: every label is the same, so a model that never looks would be right")
     return dict(sorted(pairs.items()))
 
@@ -70,11 +70,11 @@ def read_subtask(root: Path, subtask: str) -> dict[str, Pair]:
 def _from_parquet(files: Sequence[Path], subtask: str) -> dict[str, Pair]:
     pairs: dict[str, Pair] = {}
     for row in read_parquet(files, *_HubRow.model_fields):
-        one = check_row(row.cells, _HubRow, row.place)
-        if one.category.lower() == subtask:
-            image = row.image(one.question_id)
+        asked = check_row(row.cells, _HubRow, row.place)
+        if asked.category.lower() == subtask:
+            image = row.image(asked.question_id)
             pair = pairs.get(name := composed(image.stem), Pair(subtask, image, ()))
-            question = MmeQuestion(question=one.question, label=one.answer)
+            question = MmeQuestion(question=asked.question, label=asked.answer)
             pairs[name] = pair._replace(questions=(*pair.questions, question))
     if not pairs:
         raise DataError(f"{files[0]} has no row of the subtask {subtask}; set mme.subtasks")

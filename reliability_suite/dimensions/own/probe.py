@@ -8,26 +8,50 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, StringConstraints, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+)
 
 from reliability_suite import stats
 from reliability_suite.common.hashing import hash_files, hash_values
 from reliability_suite.common.user_code import load_file, wrap_errors
 from reliability_suite.common.validation import ConfigPath, beside_config, suggestion
+from reliability_suite.data.records import Words, read_rows
 from reliability_suite.dimensions.own.matching import CHECKS, Check, says_yes_or_no
-from reliability_suite.dimensions.own.questions import read_own_questions
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.gates import MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-    most_certain,
-)
-from reliability_suite.probes.items import Case, Item, Reply
+from reliability_suite.probes.base import Cases, Measurement, Probe, ProbeSettings, Sample
+from reliability_suite.probes.items import Case, Item, Reply, most_certain
 from reliability_suite.scoring.reply import own_turn
+
+
+class OwnQuestion(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    image: Words
+    prompt: Words
+    answer: Annotated[  # any of these is right
+        list[Words],
+        BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+        Field(min_length=1),
+    ]
+
+
+def read_own_questions(path: Path) -> dict[str, OwnQuestion]:
+    """By their place in the file."""
+    questions, asked = read_rows(path, OwnQuestion), set()
+    for place, question in questions.items():
+        if (question.image, question.prompt) in asked:
+            raise DataError(f"{place}: an earlier row asks the same about {question.image}")
+        asked.add((question.image, question.prompt))
+    return questions
+
 
 OwnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 
@@ -102,10 +126,13 @@ class OwnProbe(Probe[OwnCase, OwnItem]):
 
     def aggregate(self, items: Sequence[OwnItem]) -> Measurement:
         images = [item.image_hash for item in items]
-        wrong, invalid = [one for one in items if not one.right], [one for one in items if one.right is None]
+        wrong, invalid = (
+            [item for item in items if not item.right],
+            [item for item in items if item.right is None],
+        )
         estimates = {
-            "accuracy": (stats.ratio([bool(one.right) for one in items], 1, images), most_certain(wrong)),
-            "invalid_rate": (stats.ratio([one.right is None for one in items], 1, images), invalid),
+            "accuracy": (stats.ratio([bool(item.right) for item in items], 1, images), most_certain(wrong)),
+            "invalid_rate": (stats.ratio([item.right is None for item in items], 1, images), invalid),
         }
         return self.measurement(items, estimates)
 

@@ -60,7 +60,7 @@ def read_answers(path: Path, named: str | None = None) -> tuple[dict[str, Answer
         known = about.model_dump() | {"prompt": about.prompt or question}
         answers[place] = check_row(known | {"reply": reply, "label": label}, Answer, place)
     column.check_not_labels(
-        [(one.reply, table.texts(place, "label")) for place, one in answers.items()], _LABEL
+        [(candidate.reply, table.texts(place, "label")) for place, candidate in answers.items()], _LABEL
     )
     return answers, column
 
@@ -160,7 +160,9 @@ def _difference(answer: Answer, question: PopeQuestion, subjects: Collection[str
     if answer.prompt is None or question.text in answer.prompt:
         return None
     sentences = _SENTENCE_END.split(answer.prompt)
-    asked = max(sentences, key=lambda one: difflib.SequenceMatcher(None, one, question.text).ratio())
+    asked = max(
+        sentences, key=lambda candidate: difflib.SequenceMatcher(None, candidate, question.text).ratio()
+    )
     subject, expected = _subject(asked), _subject(question.text)
     # A misspelt object is still nearer to the right one than to any other.
     if difflib.get_close_matches(subject, subjects, n=1, cutoff=0.75) == [expected]:
@@ -183,4 +185,8 @@ def _subject(question: str) -> str:
 
 def _named_in(words: str, subjects: Collection[str]) -> str | None:
     """The longest subject in a reworded question, so that a hot dog is not taken for a dog."""
-    return max((one for one in sorted(subjects) if f" {one} " in f" {words} "), key=len, default=None)
+    return max(
+        (candidate for candidate in sorted(subjects) if f" {candidate} " in f" {words} "),
+        key=len,
+        default=None,
+    )

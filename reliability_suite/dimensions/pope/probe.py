@@ -11,7 +11,7 @@ import numpy as np
 
 from reliability_suite import stats
 from reliability_suite.common.hashing import hash_files, hash_values
-from reliability_suite.common.prompts import fill
+from reliability_suite.common.prompts import fill, holding
 from reliability_suite.data.coco_folder import image_id_in
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions.coco import coco_downloads
@@ -19,17 +19,9 @@ from reliability_suite.dimensions.pope.downloads import POPE
 from reliability_suite.dimensions.pope.questions import PopeQuestion, PopeSplit, read_split
 from reliability_suite.errors import DataError, MissingDataError
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
-from reliability_suite.probes.base import (
-    Cases,
-    Measurement,
-    Probe,
-    ProbeSettings,
-    Sample,
-    holding,
-    most_certain,
-)
+from reliability_suite.probes.base import Cases, Measurement, Probe, ProbeSettings, Sample
 from reliability_suite.probes.chance import Answer
-from reliability_suite.probes.items import Case, Item, Reply
+from reliability_suite.probes.items import Case, Item, Reply, most_certain
 from reliability_suite.scoring.answer_formats import FORMATS
 from reliability_suite.scoring.cached import parse_yes_no
 from reliability_suite.scoring.implied import YesNo

@@ -40,7 +40,7 @@ class Checkpoint:
                 break
             self.folders.append(folder)
             base = None
-        self.companions: list[Folder] = []  # other models that it needs
+        self.auxiliary_models: list[Folder] = []  # other models that it needs
 
     @property
     def folder(self) -> Path:
@@ -62,7 +62,7 @@ class Checkpoint:
     @cached_property
     def config_file(self) -> Path:
         own = self.folders[0]
-        if not (self.find("config.json") or own.shards or own.overlays):
+        if not (self.find("config.json") or own.shards or own.adapter_files):
             raise own.without_weights()
         return self.locate("config.json")
 
@@ -70,33 +70,32 @@ class Checkpoint:
     def config(self) -> dict[str, Any]:
         return read_json(self.config_file)
 
-    @cached_property
-    def weight_folders(self) -> list[Folder]:
-        """The folder of a whole model, then those of the adapters on top of it."""
+    def find_weights(self) -> list[Folder]:
+        """Find or download the weights: the folder of a whole model, then those of its adapters."""
         used: list[Folder] = []
         for folder in self.folders:
             used.insert(0, folder)
-            if folder.shards and folder.overlays:
+            if folder.shards and folder.adapter_files:
                 raise ModelError(
-                    f"{folder.path} holds both whole weights and {folder.overlays[0].name}, which may "
+                    f"{folder.path} holds both whole weights and {folder.adapter_files[0].name}, which may "
                     "already be merged into them; move one of the two away"
                 )
             if folder.shards:
                 return used
-            if not folder.overlays:  # never gate the base in its place
+            if not folder.adapter_files:  # never gate the base in its place
                 raise folder.without_weights()
-            if folder.find(ADAPTER_CONFIG) and not folder.overlays[0].name.startswith("adapter_model"):
+            if folder.find(ADAPTER_CONFIG) and not folder.adapter_files[0].name.startswith("adapter_model"):
                 raise ModelError(f"{folder.path} is half-written: it has {ADAPTER_CONFIG}, but no adapter")
-        raise ModelError(f"{used[0].path} holds only {used[0].overlays[0].name}; {NAME_A_BASE}")
+        raise ModelError(f"{used[0].path} holds only {used[0].adapter_files[0].name}; {NAME_A_BASE}")
 
     @cached_property
     def digest(self) -> str:
         """A hash of every byte that can change a reply. Names and dates of folders play no part."""
-        self.weight_folders  # noqa: B018 (a folder hashes the weights that were asked for)
-        return hash_values([folder.hashes() for folder in (*self.folders, *self.companions)])
+        self.find_weights()  # a folder hashes the weights that were asked for
+        return hash_values([folder.hashes() for folder in (*self.folders, *self.auxiliary_models)])
 
     def check_unchanged(self) -> None:
-        for folder in (*self.folders, *self.companions):
+        for folder in (*self.folders, *self.auxiliary_models):
             folder.check_unchanged()
 
     def _adapters_base(self) -> str | None:

@@ -65,7 +65,7 @@ class Folder:
         return []
 
     @cached_property
-    def overlays(self) -> list[Path]:
+    def adapter_files(self) -> list[Path]:
         """The files of adapter weights, which apply on top of a base model's."""
         groups = [_ADAPTER] if self.shards else [_ADAPTER, *_EXTRAS]
         if self._snapshot and not self.shards:

@@ -111,7 +111,7 @@ class Weights:
             config = folder.find(ADAPTER_CONFIG)
             lora = Lora(parse(config, LoraConfig), f"the adapter in {folder.path}") if config else None
             # The adapter comes last, since it also adapts the weights saved beside it.
-            for path in (*folder.shards, *reversed(folder.overlays)):
+            for path in (*folder.shards, *reversed(folder.adapter_files)):
                 parts.append(Part(str(path), partial(read_tensors, path), lora, replaces=not folder.shards))
         weights = cls(str(folders[-1].path), parts)
         for part in parts:

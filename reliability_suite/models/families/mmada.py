@@ -9,8 +9,8 @@ from PIL import Image
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import IMAGE
 from reliability_suite.models.chat import fill_template
-from reliability_suite.models.checkpoints.filling import fill
 from reliability_suite.models.checkpoints.folder import Folder
+from reliability_suite.models.checkpoints.state_dict import load_state_dict
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.families.llada import LladaConfig, llada_key
 from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
@@ -67,7 +67,7 @@ class Mmada(MaskedModel):
         self._encoder_folder = folder = Folder(source)
         if not folder.shards:
             raise folder.without_weights()
-        self.checkpoint.companions.append(folder)
+        self.checkpoint.auxiliary_models.append(folder)
 
     def _build(self, weights: Weights) -> MaskedNetwork:
         if self._codes.stop > (rows := self.special_tokens.vocab_size):
@@ -89,7 +89,7 @@ class Mmada(MaskedModel):
         def place(key: str, tensor: torch.Tensor) -> torch.Tensor:
             return tensor.to(self.device, torch.float32, copy=True)  # any rounding would change codes
 
-        fill(self.encoder, weights, str, place, ("decoder.", "quantize."))
+        load_state_dict(self.encoder, weights, str, place, ("decoder.", "quantize."))
         super()._load()
 
     def prompt_ids(self, prompt: str) -> list[int]:

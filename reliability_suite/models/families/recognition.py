@@ -76,7 +76,7 @@ def _check_identity(family: type[StoredModel], checkpoint: Checkpoint, live: nn.
     if live is not None:
         identity.check_live(live)
     elif len(checkpoint.folders) > 1:
-        for folder in checkpoint.weight_folders:
+        for folder in checkpoint.find_weights():
             if path := folder.find("config.json"):
                 identity.check_config(read_json(path), path)
             if path := folder.find(ADAPTER_CONFIG):

@@ -10,7 +10,7 @@ from torch import nn
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
-from reliability_suite.models.checkpoints.filling import check_fit, check_none_missing, left_over_error
+from reliability_suite.models.checkpoints.state_dict import check_fit, check_none_missing, left_over_error
 from reliability_suite.models.checkpoints.tensors import WRAPPERS
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.device_map import gpu_budget
@@ -26,7 +26,7 @@ _QUANTIZED_BY_HUB_KERNELS = ("eetq", "fbgemm_fp8", "fp8", "metal", "mxfp4", "mxf
 def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any:
     from transformers import AutoModelForImageTextToText
 
-    whole, *overlays = checkpoint.weight_folders
+    whole, *overlays = checkpoint.find_weights()
     stored = Weights.of([whole])  # also names a damaged shard, which transformers would not
     size = sum(entry.shape.numel() for entry in stored.entries.values()) * dtype.itemsize
     budget = gpu_budget(device, size)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.gates import Metric
-from reliability_suite.probes.base import dimension_of
-from reliability_suite.probes.items import Item
+from reliability_suite.probes.items import Item, dimension_of
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
 

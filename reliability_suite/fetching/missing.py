@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reliability_suite.config import Settings
 from reliability_suite.data.images import ImageFile
-from reliability_suite.downloads.progress import bar
+from reliability_suite.downloads.client import bar
 from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.errors import DataError, MissingDataError, SettingsError
 from reliability_suite.probes.base import AnyProbe, Sample
@@ -16,7 +16,7 @@ from reliability_suite.runs.evaluator import Evaluator
 
 
 @dataclass
-class Finding:
+class Shortfall:
     """Of one probe, or of several."""
 
     used: set[str] = field(default_factory=set)  # datasets
@@ -30,58 +30,60 @@ class Finding:
         return bool(self.lacking or self.unplaced or self.problems)
 
 
-def together(findings: Iterable[Finding]) -> Finding:
-    whole = Finding()
-    for one in findings:
-        whole.used |= one.used
-        whole.unchecked |= one.unchecked
-        whole.unplaced |= one.unplaced
-        whole.problems = list(dict.fromkeys(whole.problems + one.problems))
-        for source, images in one.lacking.items():
+def together(findings: Iterable[Shortfall]) -> Shortfall:
+    whole = Shortfall()
+    for part in findings:
+        whole.used |= part.used
+        whole.unchecked |= part.unchecked
+        whole.unplaced |= part.unplaced
+        whole.problems = list(dict.fromkeys(whole.problems + part.problems))
+        for source, images in part.lacking.items():
             whole.lacking[source] |= images
     whole.unchecked -= {source for source in whole.lacking if not isinstance(source, Images)}
     return whole
 
 
-class Survey:
+class MissingData:
     """With `datasets`, it covers only those, and whatever says which of their images are needed."""
 
     def __init__(self, settings: Settings, limit: int | None, datasets: Collection[str] | None) -> None:
         self._settings, self._limit, self._datasets = settings, limit, datasets
-        self._findings: dict[str, Finding] = {}
+        self._shortfalls: dict[str, Shortfall] = {}
 
-    def look(self) -> Finding:
+    def look(self) -> Shortfall:
         """A second look covers only the probes that lacked something."""
         evaluator = Evaluator(self._settings, limit=self._limit)
         samples = [
             (probe, sample)
             for probe, sample in evaluator.samples().items()
-            if probe.name not in self._findings or self._findings[probe.name].wanting
+            if probe.name not in self._shortfalls or self._shortfalls[probe.name].wanting
         ]
         with bar("Reading the data", len(samples), unit=" probes") as shown:
             for probe, sample in samples:
-                self._findings[probe.name] = _Look(probe, self._settings, self._datasets).plan(sample)
+                self._shortfalls[probe.name] = _ProbeCheck(probe, self._settings, self._datasets).plan(sample)
                 shown.update()
-        return together(self._findings.values())
+        return together(self._shortfalls.values())
 
 
-class _Look:
+class _ProbeCheck:
     def __init__(self, probe: AnyProbe, settings: Settings, datasets: Collection[str] | None) -> None:
         self._probe, self._everything = probe, datasets is None
         sources = probe.downloads
         self._folders: dict[Source, Path] = {
-            one: settings.data.folder(one.dataset) for one in sources if getattr(settings.data, one.dataset)
+            part: settings.data.folder(part.dataset)
+            for part in sources
+            if getattr(settings.data, part.dataset)
         }
-        named = [one for one in sources if datasets is None or one.dataset in datasets]
-        for_images = any(not one.names_images for one in named)
-        self._covered = [one for one in sources if one in named or (for_images and one.names_images)]
-        self._found = Finding()
+        named = [part for part in sources if datasets is None or part.dataset in datasets]
+        for_images = any(not part.names_images for part in named)
+        self._covered = [part for part in sources if part in named or (for_images and part.names_images)]
+        self._found = Shortfall()
 
-    def plan(self, sample: Sample) -> Finding:
+    def plan(self, sample: Sample) -> Shortfall:
         found = self._found
         if not (self._covered or self._everything):
             return found
-        found.used |= {one.dataset for one in self._covered if not isinstance(one, Images)}
+        found.used |= {part.dataset for part in self._covered if not isinstance(part, Images)}
         try:
             self._probe.cases(replace(sample, image=cache(self._image)))
         except (DataError, SettingsError) as error:
@@ -90,13 +92,13 @@ class _Look:
 
     def _image(self, path: Path) -> ImageFile:
         sources = self._around(path)
-        found, covered = self._found, [one for one in sources if one in self._covered]
-        found.used |= {one.dataset for one in covered}
+        found, covered = self._found, [part for part in sources if part in self._covered]
+        found.used |= {part.dataset for part in covered}
         if covered or not sources:
             try:
                 return ImageFile.checked(path)
             except MissingDataError as error:
-                suppliers = [one for one in covered if self._supplies(one, error.path)]
+                suppliers = [part for part in covered if self._supplies(part, error.path)]
                 for source in suppliers:
                     found.lacking[source].add(error.path)
                 found.problems += [] if suppliers else [str(error)]
@@ -112,9 +114,9 @@ class _Look:
 
     def _stopped(self, error: DataError | SettingsError) -> None:
         found = self._found
-        found.used |= {one.dataset for one in self._covered}
+        found.used |= {part.dataset for part in self._covered}
         blamed = self._around(error.path) if isinstance(error, MissingDataError) else []
-        explained = bool(blamed) and not any(one in self._covered for one in blamed)
+        explained = bool(blamed) and not any(part in self._covered for part in blamed)
         for source in self._covered:
             if (folder := self._folders.get(source)) is None:
                 found.unplaced.add(source.dataset)

@@ -9,7 +9,7 @@ from reliability_suite.errors import ModelError
 from reliability_suite.models.checkpoints.weights import Weights
 
 
-def fill(
+def load_state_dict(
     network: nn.Module,
     weights: Weights,
     stored_key: Callable[[str], str],

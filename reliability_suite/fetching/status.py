@@ -10,12 +10,10 @@ from reliability_suite.common.validation import suggestion
 from reliability_suite.config import Settings
 from reliability_suite.dimensions import datasets
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE
-from reliability_suite.downloads.client import Client
-from reliability_suite.downloads.failures import FetchError
-from reliability_suite.downloads.progress import amount
+from reliability_suite.downloads.client import Client, FetchError, amount
 from reliability_suite.downloads.sources import Images, Source
 from reliability_suite.errors import ModelError, SettingsError
-from reliability_suite.fetching import wording
+from reliability_suite.fetching import listing
 from reliability_suite.fetching.hub_models import (
     FLUENCY,
     MODEL,
@@ -24,12 +22,12 @@ from reliability_suite.fetching.hub_models import (
     try_opening,
     uses_fluency,
 )
-from reliability_suite.fetching.survey import Finding, Survey
+from reliability_suite.fetching.missing import MissingData, Shortfall
 
 _FLUENCY_USED_IF = f"the gate {GARBLED_RATE} is on"
 
 
-class Supply:
+class DataStatus:
     """What is there and what is not. Only `Fetch` uses the network."""
 
     def __init__(self, settings: Settings, limit: int | None, names: Collection[str]) -> None:
@@ -37,15 +35,15 @@ class Supply:
             if name not in (known := (*datasets(), MODEL, FLUENCY)):
                 raise SettingsError(f"there is no dataset {name!r}; {suggestion(name, known)}")
         self.settings, self._names = settings, names
-        self._survey = Survey(settings, limit, names or None)
-        self.data = self._survey.look()
+        self._missing = MissingData(settings, limit, names or None)
+        self.data = self._missing.look()
         self.model = try_opening(settings, ())
 
     def listing(self) -> Iterator[str]:
         names = [name for name in datasets() if name in self._names or not self._names]
         if FLUENCY in self._names or not self._names:
             yield from self._fluency_listing()
-        yield from wording.listing(self.data, self.settings.data, names)
+        yield from listing.listing(self.data, self.settings.data, names)
 
     def _fluency_listing(self) -> Iterator[str]:
         opening = try_opening(self.settings, [FLUENCY])
@@ -71,7 +69,7 @@ class Supply:
                 )
 
     def look_at_data(self) -> None:
-        self.data = self._survey.look()
+        self.data = self._missing.look()
 
     def look_at_model(self, may_download: Collection[str] = ()) -> None:
         self.model = try_opening(self.settings, self._names or (MODEL, FLUENCY), may_download)
@@ -89,9 +87,9 @@ class Supply:
 
     def shortfall(self) -> list[str]:
         return [
-            *wording.wants(self.data, self.sources, self.settings.data),
+            *listing.wants(self.data, self.sources, self.settings.data),
             *(f"{name}: no such folder, and not whole in {cache_folder()}" for name in self.model.lacking),
-            *wording.problems(self.data),
+            *listing.problems(self.data),
             *self.model.problems,
         ]
 
@@ -106,9 +104,13 @@ class Fetch:
     """Goes in rounds, since one download can reveal the next: questions their images, a LoRA its base."""
 
     def __init__(
-        self, supply: Supply, client: Client, say: Callable[[Iterable[str]], None], ask: Callable[[], None]
+        self,
+        status: DataStatus,
+        client: Client,
+        say: Callable[[Iterable[str]], None],
+        ask: Callable[[], None],
     ) -> None:
-        self._supply, self._client, self._say, self._ask = supply, client, say, ask
+        self._status, self._client, self._say, self._ask = status, client, say, ask
         self._shown: set[Source] = set()
         self._tried: dict[Source, set[Path]] = {}
         self._failed: set[str] = set()  # datasets
@@ -117,32 +119,32 @@ class Fetch:
         self.failures: list[str] = []
 
     def run(self) -> None:
-        supply = self._supply
+        status = self._status
         while True:
-            for source in supply.sources:
+            for source in status.sources:
                 self._check_not_demo(source)
             models = self._model_offers()
-            sources = [one for one in supply.sources if self._worth_trying(one, supply.data)]
+            sources = [part for part in status.sources if self._worth_trying(part, status.data)]
             if not (models or sources):
                 return
             self._agree(models, sources)
             if models:  # to the end first, so that any further question comes early
                 self._agreed |= models.keys()
                 self._say(f"Fetching {name}" for name in models)
-                supply.look_at_model(self._agreed)
+                status.look_at_model(self._agreed)
                 continue
             for source in sources:
                 if source.dataset not in self._failed:
-                    self._fetch(source, supply.data.lacking[source])
-            supply.look_at_data()
+                    self._fetch(source, status.data.lacking[source])
+            status.look_at_data()
 
     def to_copy(self) -> list[Path]:
-        supply = self._supply
-        folders = [supply.settings.data.folder(name) for name in datasets() if name in supply.data.used]
+        status = self._status
+        folders = [status.settings.data.folder(name) for name in datasets() if name in status.data.used]
         return [*dict.fromkeys(folders), *([cache_folder()] if self._considered else [])]
 
     def _folder(self, source: Source) -> Path:
-        return self._supply.settings.data.folder(source.dataset)
+        return self._status.settings.data.folder(source.dataset)
 
     def _check_not_demo(self, source: Source) -> None:
         if self._folder(source).resolve().is_relative_to(demo.CONFIG.parent):
@@ -150,7 +152,7 @@ class Fetch:
                 f"{self._folder(source)} is the demo's; name a folder of your own with --data"
             )
 
-    def _worth_trying(self, source: Source, found: Finding) -> bool:
+    def _worth_trying(self, source: Source, found: Shortfall) -> bool:
         if (
             source not in found.lacking
             or source.dataset in self._failed
@@ -163,7 +165,7 @@ class Fetch:
 
     def _model_offers(self) -> dict[str, list[str]]:
         """A cached model is fetched again if the hub's has changed, as a run with a network would."""
-        opening, lines = self._supply.model, {}
+        opening, lines = self._status.model, {}
         for name in sorted({*opening.lacking, *opening.cached} - self._considered):
             self._considered.add(name)
             try:
@@ -183,10 +185,10 @@ class Fetch:
         return lines
 
     def _agree(self, models: dict[str, list[str]], sources: list[Source]) -> None:
-        supply = self._supply
+        status = self._status
         if models or not self._shown.issuperset(sources):
-            new = [one for one in supply.sources if one not in self._shown]
-            self._say(["To fetch:", *wording.wants(supply.data, new, supply.settings.data)])
+            new = [part for part in status.sources if part not in self._shown]
+            self._say(["To fetch:", *listing.wants(status.data, new, status.settings.data)])
             self._say(line for lines in models.values() for line in lines)
             self._ask()
             self._shown.update(new)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from reliability_suite.errors import OutOfMemoryError
-from reliability_suite.models.pictures import ImageSource
+from reliability_suite.models.images import ImageSource
 from reliability_suite.sampling import ResolvedDecoding, Trace
 
 SHARD_IMAGES = 64

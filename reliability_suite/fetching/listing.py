@@ -5,10 +5,9 @@ from pathlib import Path
 
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions import datasets
-from reliability_suite.downloads.client import Address
-from reliability_suite.downloads.progress import amount
+from reliability_suite.downloads.client import Address, amount
 from reliability_suite.downloads.sources import Images, Source
-from reliability_suite.fetching.survey import Finding
+from reliability_suite.fetching.missing import Shortfall
 from reliability_suite.report.wording import counted
 
 _PROBLEMS_SHOWN = 10
@@ -18,7 +17,7 @@ _UNTESTED = (
 )
 
 
-def listing(found: Finding, data: DataSettings, names: list[str]) -> Iterator[str]:
+def listing(found: Shortfall, data: DataSettings, names: list[str]) -> Iterator[str]:
     for name in names:
         dataset = datasets()[name]
         yield f"{name}: {dataset.purpose}"
@@ -32,17 +31,17 @@ def listing(found: Finding, data: DataSettings, names: list[str]) -> Iterator[st
     yield _UNTESTED
 
 
-def wants(found: Finding, sources: list[Source], data: DataSettings) -> Iterator[str]:
+def wants(found: Shortfall, sources: list[Source], data: DataSettings) -> Iterator[str]:
     """These sources, under their datasets' folders and licences."""
     for name in dict.fromkeys(source.dataset for source in sources):
         folder = data.folder(name)
         yield f"{name}, in {folder}"
         yield f"  Licence: {datasets()[name].licence}"
-        for source in (one for one in sources if one.dataset == name):
+        for source in (part for part in sources if part.dataset == name):
             yield f"  {_want(source, found, folder)}"
 
 
-def problems(found: Finding) -> Iterator[str]:
+def problems(found: Shortfall) -> Iterator[str]:
     if found.unplaced:
         names = ", ".join(name for name in datasets() if name in found.unplaced)
         yield f"No folder is named for {names}: pass --data=DIR, or set [data] in reliability.toml"
@@ -51,7 +50,7 @@ def problems(found: Finding) -> Iterator[str]:
         yield f"... and {counted(more, 'more problem')}"
 
 
-def _want(source: Source, found: Finding, folder: Path) -> str:
+def _want(source: Source, found: Shortfall, folder: Path) -> str:
     if source not in found.lacking:
         line = f"{source.title}, not checked until the rest is there: {_size(source)}"
     elif isinstance(source, Images):
@@ -87,7 +86,7 @@ def _origin(address: Address) -> str:
     return f"{address.url.split('/')[2]} (untested, {'with' if address.sha256 else 'no'} checksum)"
 
 
-def _state(name: str, found: Finding, folder: Path | None) -> str:
+def _state(name: str, found: Shortfall, folder: Path | None) -> str:
     if name not in found.used:
         return f"not needed; it is used if {datasets()[name].used_if}"
     if folder is None:
