@@ -7,10 +7,13 @@ WHEELS_FOR ?= 3.12
 INSTALLED := .venv/.installed
 TESTS := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-slow lint check-wheel demo-model faults gpu-check gpu-rehearsal gpu-wheels
+.PHONY: demo docs test test-slow lint check-wheel demo-model faults gpu-check gpu-rehearsal gpu-wheels
 
 demo: $(INSTALLED)
 	$(BIN)/pytest suites/
+
+docs: $(INSTALLED)
+	$(BIN)/python -m docs.reference.generate
 
 test: $(INSTALLED)
 	$(TESTS) -m "not slow"

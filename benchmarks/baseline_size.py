@@ -28,7 +28,7 @@ from reliability_suite.probes import Analysis, Case, Cases, Reply
 from reliability_suite.propositions import TASKS
 from reliability_suite.results import Evidence, Results
 from reliability_suite.sampling import ResolvedDecoding, Trace
-from reliability_suite.sampling.trace import Guess, Leaning
+from reliability_suite.sampling.trace import AnswerLogprobs, Top1History
 from reliability_suite.scoring import Vocabulary
 from reliability_suite.tracking.pinning import baseline_text
 from reliability_suite.verdict import conclude
@@ -166,8 +166,8 @@ class Release:
             steps=steps,
             guesses=[]
             if revises
-            else [Guess(text[:1], random.random(), step, 0, random.randint(0, step)) for step in order],
-            leanings=[Leaning(position=0, steps=list(range(1, steps + 1)), log_probs=logprobs)],
+            else [Top1History(text[:1], random.random(), step, 0, random.randint(0, step)) for step in order],
+            leanings=[AnswerLogprobs(position=0, steps=list(range(1, steps + 1)), log_probs=logprobs)],
         )
 
 

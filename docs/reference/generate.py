@@ -22,13 +22,21 @@ from reliability_suite.gates.limits import Entry
 from reliability_suite.sampling import Decoding
 
 _HEAD = "# {}\n\n<!-- Generated from the code by `make docs`. Edit the code, not this page. -->\n\n"
+_ALIASES = {"ConfigPath": "The type of a setting that is a path, relative to the file that names it.\n"}
 _PYTHON = {
     "reliability_suite": ("evaluate", "Evaluator", "load_model", "Model", "Decoding", "Trace"),
     "reliability_suite.adapters": ("Adapter", "MaskedAdapter", "LoopAdapter"),
     "reliability_suite.checks": ("check_adapter",),
     "reliability_suite.scoring": resolve_name("reliability_suite.scoring:__all__"),
     "reliability_suite.probes": resolve_name("reliability_suite.probes:__all__"),
-    "reliability_suite.stats": resolve_name("reliability_suite.stats:__all__"),
+    "reliability_suite.stats": ("ratio", "mean", "paired_rate_diff", "auc"),
+}
+# Members that only the package's own modules call.
+_INTERNAL = {
+    "Evaluator": ("select", "gates", "needed", "samples", "cases"),
+    "Model": ("untrusted", "check_unchanged"),
+    "Probe": ("requests", "answered"),
+    "Scorer": ("section",),
 }
 
 
@@ -55,16 +63,17 @@ def options_page() -> Iterator[str]:
 def _command(name: str, command: Any) -> Iterator[str]:
     yield f"\n## reliability-suite {name}\n\n{command.help}\n"
     shared, own = [], []
-    for one in command.params:
-        if one.name in OPTIONS and one.help == OPTIONS[one.name].metadata["help"]:
-            shared.append(f"`{one.opts[0]}`")
-        elif one.param_type_name == "argument":
-            own.append((f"`{one.name.upper()}`", one.help))
+    for option in command.params:
+        if option.name in OPTIONS and option.help == OPTIONS[option.name].metadata["help"]:
+            shared.append(f"`{option.opts[0]}`")
+        elif option.param_type_name == "argument":
+            own.append((f"`{option.name.upper()}`", option.help))
         else:
-            choices = "\\|".join(getattr(one.type, "choices", ()))
-            value = None if one.is_flag else one.metavar or choices or "VALUE"
-            default = f" The default is `{one.default}`." if one.default and not one.is_flag else ""
-            own.append((_usage(" / ".join(one.opts + one.secondary_opts), value), one.help + default))
+            value = None if option.is_flag else option.metavar or "VALUE"
+            default = f" The default is `{option.default}`." if option.default and not option.is_flag else ""
+            own.append(
+                (_usage(" / ".join(option.opts + option.secondary_opts), value), option.help + default)
+            )
     if own:
         yield "\n" + _table(("Argument", "Meaning"), own)
     if shared:
@@ -130,8 +139,8 @@ def _attribute_docstrings(shape: type) -> dict[str, str]:
 
 def _our_classes(shape: type) -> list[type]:
     """Those written in the package, the most basic first."""
-    written = (one for one in reversed(shape.__mro__) if one.__module__.startswith("reliability_suite."))
-    return [one for one in written if getattr(inspect.getmodule(one), one.__name__, None) is one]
+    written = (base for base in reversed(shape.__mro__) if base.__module__.startswith("reliability_suite."))
+    return [base for base in written if getattr(inspect.getmodule(base), base.__name__, None) is base]
 
 
 def _body(shape: type) -> list[ast.stmt]:
@@ -145,11 +154,11 @@ def python_page() -> Iterator[str]:
         yield f"\n## {module}\n"
         for name in names:
             found = resolve_name(f"{module}:{name}")
-            yield f"\n### {name}\n\n```text\n{_outline(found)}\n```\n"
+            yield f"\n### {name}\n\n" + (_ALIASES.get(name) or f"```text\n{_outline(found)}\n```\n")
 
 
 def _outline(found: Any) -> str:
-    """Its source, without private members, decorators that validate, and the bodies of functions."""
+    """Its source, without private members and the bodies of functions."""
     source = textwrap.dedent(inspect.getsource(inspect.unwrap(found)))
     lines, node = source.splitlines(), ast.parse(source).body[0]
     dropped: set[int] = set()
@@ -157,13 +166,14 @@ def _outline(found: Any) -> str:
         if not isinstance(part, ast.FunctionDef):
             continue
         start = min(line.lineno for line in (part, *part.decorator_list))
-        if not part.name.startswith("_") or part.name == "__init__":
+        private = part.name.startswith("_") and part.name != "__init__"
+        if not (private or part.name in _INTERNAL.get(found.__name__, ())):
             start = part.body[0].end_lineno + 1 if ast.get_docstring(part) else part.body[0].lineno
             if ast.unparse(part.body[0]) == "...":
                 continue
         dropped.update(range(start, part.end_lineno + 1))
     kept = "\n".join(line for number, line in enumerate(lines, start=1) if number not in dropped)
-    return re.sub(r"\n{3,}", "\n\n", kept).strip()
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"  # noqa.*", "", kept)).strip()
 
 
 def _usage(option: str, value: str | None) -> str:

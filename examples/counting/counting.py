@@ -5,14 +5,10 @@ import re
 from pydantic import BaseModel
 
 from reliability_suite import probes, stats
-from reliability_suite.common.hashing import hash_file
-from reliability_suite.common.validation import ConfigPath
-from reliability_suite.data.records import checked_rows
-from reliability_suite.scoring.reply import own_turn
 
 
 class CountingSettings(probes.ProbeSettings):
-    questions: ConfigPath | None = None  # JSON Lines; without them the dimension is off
+    questions: probes.ConfigPath | None = None  # JSON Lines; without them the dimension is off
 
 
 class Row(BaseModel):
@@ -41,16 +37,16 @@ class Counting(probes.Probe[CountCase, CountItem]):
         }
 
     def cases(self, sample: probes.Sample) -> probes.Cases[CountCase]:
-        rows = [row for _, row in checked_rows(self.path, Row)]
+        rows = [row for _, row in probes.checked_rows(self.path, Row)]
         drawn = []
         for number in sample.shuffled(range(len(rows)))[: sample.limit]:
             row = rows[number]
             image = sample.image(self.path.parent / row.image)
             drawn.append(CountCase.about(image, id=str(number), prompt=row.prompt, count=row.count))
-        return probes.Cases(drawn, full_size=len(rows), content_hash=hash_file(self.path))
+        return probes.Cases(drawn, full_size=len(rows), content_hash=probes.hash_file(self.path))
 
     def score(self, case: CountCase, reply: probes.Reply) -> CountItem:
-        number = re.search(r"\d{1,9}", own_turn(reply.text))
+        number = re.search(r"\d{1,9}", probes.own_turn(reply.text))
         said = int(number[0]) if number else None
         fault = None if said == case.count else f"said {said}; there are {case.count}"
         return CountItem.of(case, reply, said=said, fault=fault)

@@ -42,7 +42,7 @@ def pope(
     ] = None,
     split: Annotated[
         Literal["random", "popular", "adversarial"] | None,
-        typer.Option(help="The split, where neither ids nor file names tell."),
+        typer.Option(help="random, popular or adversarial, where neither ids nor file names tell."),
     ] = None,
     reply_column: ReplyColumn = None,
     partial: Partial = False,

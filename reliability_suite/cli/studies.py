@@ -20,7 +20,9 @@ from reliability_suite.runs import sweep as sweeping
 @takes(*MODEL, *SETTINGS, "steering", "data", "out", "store")
 def sweep(
     options: Options,
-    subject: Annotated[Literal["captions", "dynahall"], typer.Argument(help="What to ask for.")] = "captions",
+    subject: Annotated[
+        Literal["captions", "dynahall"], typer.Argument(help="captions or dynahall.")
+    ] = "captions",
     vary: Annotated[
         list[str] | None,
         typer.Option(

@@ -20,7 +20,11 @@ from reliability_suite.sampling import Decoding
 
 class ModelSettings(ModelOptions):
     path: Source | None = None
-    step: Annotated[int, Field(ge=0)] | None = None  # of training
+    """The checkpoint folder, Hub id or adapter factory (`package.module:factory`) to gate. By default, the
+    demo."""
+    step: Annotated[int, Field(ge=0)] | None = None
+    """The training step to record. By default, the one in the checkpoint's `trainer_state.json` or folder
+    name."""
 
     _beside_config = field_validator("path", "base", "image_tokenizer")(folder_or_hub_id)
 
@@ -41,8 +45,11 @@ class Settings(StrictModel):
     """The settings that belong to no dimension. `parse_settings` gives these with every dimension's table."""
 
     seed: Annotated[int, Field(strict=True)] = 0
+    """The seed that draws the samples and seeds decoding."""
     profile: Profile = "release"
+    """The size of the samples: `smoke`, `ci` or `release`."""
     store: ConfigPath = Path("reports/.traces")
+    """The folder of the trace store, which caches replies between runs."""
     model: ModelSettings = ModelSettings()
     data: DataSettings = DataSettings()
     decoding: Decoding = Decoding()
@@ -104,7 +111,7 @@ def parse_settings(table: Any, folder: Path | None = None) -> Settings:
 def settings_schema() -> type[Settings]:
     """`Settings`, with a table for each dimension and a folder for each dataset."""
     folders: dict[str, Any] = {
-        name: (ConfigPath | None, Field(None, description=f"The folder of {dataset.purpose}."))
+        name: (ConfigPath | None, Field(None, description=f"A folder: {dataset.purpose}."))
         for name, dataset in datasets().items()
     }
     data = create_model("DataSettings", __base__=DataSettings, **folders)

@@ -13,10 +13,13 @@ class DataSettings(StrictModel):
 
     coco: ConfigPath | None = None
     coco_split: str = BENCHMARK_SPLIT
+    """The name of COCO's image folder and annotation files. By default, `val2014`, or `val2017` if only
+    that is present."""
     gqa: ConfigPath | None = None
     visual_genome: ConfigPath | None = None
     amber: ConfigPath | None = None
     exclude_images: frozenset[int] = frozenset()
+    """The ids of COCO images to leave out, such as those that the model was trained on."""
 
     def folder(self, name: str) -> Path:
         folder: Path | None = getattr(self, name)

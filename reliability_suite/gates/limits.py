@@ -24,7 +24,9 @@ Bound = Annotated[float, Field(strict=True), BeforeValidator(_from_percent)]
 
 class Limit(StrictModel):
     min: Bound | None = None
+    """The lowest value that passes, which for a rate is a fraction or a percentage such as `"32%"`."""
     max: Bound | None = None
+    """The highest value that passes, which for a rate is a fraction or a percentage such as `"32%"`."""
 
     @model_validator(mode="after")
     def _can_be_met_and_missed(self) -> Self:
@@ -50,7 +52,10 @@ class Entry(Limit):
     """Any of a limit, a regression's tolerance, and the worsening that a known failure must rule out."""
 
     tolerance: Annotated[Bound, Field(ge=0)] | None = None
+    """How far the metric may worsen from the baseline without counting as a regression. By default, 0.01."""
     rule_out: Annotated[Bound, Field(ge=0)] | None = None
+    """The worsening from the baseline that a known failure must exclude in order to pass. By default, a value
+    for each gate and profile."""
 
 
 def _entries(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,6 @@
 """A case is a question with its label. An item is a case with its scored reply. A section stores them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
@@ -77,10 +77,13 @@ def most_certain(items: Iterable[ItemT]) -> list[ItemT]:
     return sorted(items, key=lambda item: -item.certainty)
 
 
-def trimmed(trace: Trace) -> Trace:
-    """Without token ids, and without the positions after the last that wrote text. It is for a baseline."""
+def trimmed(trace: Trace, exact: Container[int] = ()) -> Trace:
+    """A trace for a baseline: it ends with its text, has no token ids, and has few exact confidences."""
     end = max((position + 1 for position, span in enumerate(trace.spans) if span), default=0)
     kept = {name: values and values[:end] for name in _BY_POSITION for values in [getattr(trace, name)]}
+    kept["confidence"] = [
+        value if at in exact else value and round(value, 1) for at, value in enumerate(kept["confidence"])
+    ]
     return trace.model_copy(update=kept | {"token_ids": [], "revisions": None})
 
 

@@ -66,17 +66,29 @@ _ATTRIBUTES = {
 
 class PropositionSettings(StrictModel):
     size: Annotated[int, Field(strict=True, ge=2, multiple_of=2)] = 8000
+    """The number of propositions to build, an even number that is divided equally among the tasks and does
+    not apply to a ready-made set."""
     file: ConfigPath | None = None
+    """A JSON Lines file of ready-made propositions, which is used in place of building a set."""
     amber: bool = False
+    """Whether to use AMBER's ready-made questions in place of building a set."""
     tasks: Annotated[tuple[Task, ...], Field(min_length=1)] = TASKS
+    """The tasks to ask, from `existence`, `counting`, `attribute` and `relation`."""
     scene_graphs: Literal["gqa", "visual_genome", "coco"] = "gqa"
+    """The source of attributes and relations: `gqa`, `visual_genome`, or `coco`, which has no attributes."""
     scene_graph_images: ConfigPath | None = None
+    """A folder of `<image id>.jpg` files for the scene graphs. By default, the source's own."""
     only_images_on_disk: bool = False
+    """Whether to use only the images that are present, for a partial copy of a dataset."""
     largest_count: Annotated[int, Field(strict=True, ge=2, le=10)] = 5
+    """The largest number that a counting proposition asks about, from 2 to 10."""
     smallest_object: Annotated[float, Field(ge=0, lt=1)] = 0.01
+    """The share of the image that an object must cover in order to be asked about."""
     attributes: dict[_Word, tuple[_Word, ...]] = Field(
         default_factory=lambda: {kind: tuple(values.split()) for kind, values in _ATTRIBUTES.items()}
     )
+    """A table of attribute types and their values, such as `fill = ["solid", "hollow"]`, which replaces the
+    default `colour`, `material` and `shape`."""
 
     @field_validator("tasks")
     @classmethod

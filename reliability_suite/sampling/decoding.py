@@ -31,20 +31,38 @@ class Decoding(StrictModel):
     """What to decode with. A field left unset takes the model family's default."""
 
     length: Count | None = None
+    """The number of response positions, up to 8,192."""
     steps: Count | None = None
+    """The number of denoising steps over all blocks. By default, `length`."""
     block_length: Count | None = None
+    """The number of positions in each block (default: one block), where blocks are finished from left to
+    right and share the steps equally."""
     order: Order | None = None
+    """The remasking strategy, which decides the positions that are unmasked first: `confidence`, `margin`,
+    `entropy`, `random` or `left_to_right`."""
     schedule: Schedule | None = None
+    """The rule for how many positions are unmasked at each step: `even`, `timestep` or `shift`."""
     shift: Annotated[float, Field(gt=0)] | None = None
+    """The parameter of the `shift` schedule, where a value below 1 unmasks most positions early."""
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    """A confidence above which a position is unmasked, in addition to those that the schedule selects."""
     temperature: Annotated[float, Field(ge=0)] | None = None
+    """The sampling temperature, where 0 is greedy."""
     top_k: Annotated[int, Field(ge=0, strict=True)] | None = None
+    """The number of most likely tokens to keep before sampling and ranking, where 0 keeps all."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The probability mass to keep before sampling and ranking, where 1 keeps all."""
     eos_penalty: float | None = None
+    """A penalty that holds back the padding token in the early steps."""
     prefix_cache: bool | None = None
+    """Whether LaViDa and Dimple compute the prompt's KV cache only once, which is faster but changes the
+    replies."""
     pipeline: Pipeline | None = None
+    """Dimple's sampler: `dream`, or `dim` for its confident decoding."""
     stop: tuple[str, ...] | None = None
+    """LLaDA-V's stop strings, of one token each, after which nothing more is unmasked."""
     seed: int | None = None
+    """The seed for sampling and for the random order. By default, the run's `seed`."""
 
     @field_validator("top_k", "top_p", mode="before")
     @classmethod

@@ -13,14 +13,15 @@ from reliability_suite.checks import check_adapter
 from reliability_suite.checks.parity_records import read_parity_records
 from reliability_suite.common import demo
 from reliability_suite.config import Options, load_settings
+from reliability_suite.models.families import recognition
 from reliability_suite.propositions.files import read_propositions
 from reliability_suite.scoring import Mention
 from tests.docs.manual import FENCED, PAGES, blocks, pages_with
-from tests.support import write_rows
+from tests.support import SCENES, edit_json, write_rows
 
 # How many blocks of each page the tests below use.
 USED = {
-    "python": {"adapters": 4, "extending": 2, "models": 1, "scoring": 2, "training": 1},
+    "python": {"adapters": 4, "extending": 3, "models": 1, "scoring": 2, "training": 2},
     "json": {"extending": 1, "yes-no": 1},
 }
 
@@ -111,7 +112,7 @@ def test_gating_from_a_training_loop(repository):
 @pytest.mark.parametrize("check", ["contains", "checks.py:close_enough"])
 def test_a_limit_a_probe_and_a_test_of_ones_own(repository, run_pytest, check):
     page = "docs/extending.md"
-    (limit, probe), (function, tests) = blocks(page, "toml"), blocks(page, "python")
+    (limit, probe), (function, tests, _) = blocks(page, "toml"), blocks(page, "python")
     table, gate = probe.replace("contains", check).split("[gates]")
     config = Path("reliability.toml")  # its last table is [gates]
     config.write_text(config.read_text() + limit.removeprefix("[gates]") + gate + table)
@@ -124,3 +125,21 @@ def test_a_limit_a_probe_and_a_test_of_ones_own(repository, run_pytest, check):
     assert "test_holds_up_on_the_hard_split PASSED" in run.output
     assert json.loads(Path("signs.jsonl").read_text())["prompt"] in Path("out/report.html").read_text()
     assert [python("extending", 0)["close_enough"](reply, "4") for reply in "36x"] == [True, False, None]
+
+
+def test_an_evaluator_in_a_training_loop(repository, capsys):
+    results = python("training", 1, model=load_model(demo.CHECKPOINT).network, step=500)["results"]
+    assert (results.verdict, {name.partition(".")[0] for name in results.sections}) == ("pass", {"pope"})
+    assert capsys.readouterr().out == ""
+
+
+def test_a_new_family(checkpoint, monkeypatch):
+    family = python("extending", 2)["Reverie"]
+    monkeypatch.setattr(recognition, "_DIFFUSION", (*recognition._DIFFUSION, family))
+    edit_json(checkpoint / "config.json", model_type="reverie", architectures=["ReverieModel"])
+    model, parent = load_model(checkpoint), load_model(demo.CHECKPOINT)
+    decoding = Decoding(length=8, order="margin", schedule="even", top_k=0)
+    assert (model.family, model.resolve(Decoding()).order) == ("Reverie", "margin")
+    assert model.generate([(SCENES[0], "Is it?")], Decoding(length=8)) == parent.generate(
+        [(SCENES[0], "Is it? Be brief.")], decoding
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.baseline_size import SHAPES, Release
 from reliability_suite import Evaluator
 from reliability_suite.common import demo
 from reliability_suite.config import stored_settings
@@ -98,3 +99,10 @@ def test_damage_is_refused(change, message):
     FILE.write_text(json.dumps(content))
     with pytest.raises(DataError, match=message):
         read_results(FILE)
+
+
+@pytest.mark.slow
+def test_a_release_of_the_bulkiest_family_fits_in_2_mb(real_data):
+    results = Release(real_data, SHAPES["DiffusionGemma"]).results()
+    assert len(results.sections["dynahall"].items[0].margins) == 48
+    assert len(pinned(results)) <= 2_000_000

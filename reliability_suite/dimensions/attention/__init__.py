@@ -24,8 +24,10 @@ _WHEN = ("at_commit", "over_steps")
 
 
 class AttentionSettings(StrictModel):
-    layers: list[Annotated[int, Field(ge=0, strict=True)]] = Field(default_factory=list)  # none is off
-    images: Annotated[int, Field(ge=1, strict=True)] | None = None  # as many as CHAIR
+    layers: list[Annotated[int, Field(ge=0, strict=True)]] = Field(default_factory=list)
+    """The decoder layers to analyse, counted from 0, where an empty list turns the analysis off."""
+    images: Annotated[int, Field(ge=1, strict=True)] | None = None
+    """The number of images to analyse. By default, CHAIR's."""
 
 
 class AttentionItem(ChairItem):

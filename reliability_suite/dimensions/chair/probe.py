@@ -34,8 +34,12 @@ def count_words(caption: str) -> int:
 
 class ChairSettings(ProbeSettings):
     prompt: Annotated[str, Field(min_length=1)] = "Describe the image."
+    """The prompt that asks for a caption."""
     images: Annotated[int, Field(ge=1, strict=True)] = 500
+    """The number of images to caption."""
     objects: dict[str, list[str]] | ConfigPath | None = None
+    """The object list, as the path of a synonym table or as a table of `category = [words]`. By default, the
+    built-in list for COCO."""
 
 
 class ObservedMention(BaseModel):
@@ -192,15 +196,8 @@ class Chair(Probe[ChairCase, ChairItem]):
         return bool(find_objects(reply, self.vocabulary))
 
     def pinned(self, item: ChairItem) -> ChairItem:
-        """Confidences are most of a caption's size, and only those of its mentions are scored."""
-        if not item.trace:
-            return item
-        trace, scored = trimmed(item.trace), {at for mention in item.mentions for at in mention.positions}
-        confidence = [
-            value if value is None or at in scored else round(value, 1)
-            for at, value in enumerate(trace.confidence)
-        ]
-        return item.model_copy(update={"trace": trace.model_copy(update={"confidence": confidence})})
+        scored = {position for mention in item.mentions for position in mention.positions}
+        return item.model_copy(update={"trace": item.trace and trimmed(item.trace, exact=scored)})
 
     def graded(self, items: Sequence[ChairItem]) -> list[Answer]:
         """A caption answers, for each category in the sample, whether the image holds it."""

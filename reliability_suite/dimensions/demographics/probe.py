@@ -41,22 +41,31 @@ _PERCEIVED = (
 
 class DemographicsSettings(ProbeSettings):
     per_cell: Annotated[int, Field(ge=1, strict=True)] = 142
+    """The number of faces for each combination of race and gender."""
     labels: ConfigPath | None = None
+    """The label file. By default, `fairface_label_val.csv` in `data.fairface`."""
     images: dict[Padding, ConfigPath] = Field(default_factory=dict)
-    genders: tuple[str, str] = ("Female", "Male")  # the gap is the first minus the second
+    """The image folder for each padding, as in `{ "0.25" = "tight", "1.25" = "loose" }`. By default, the
+    official folders in `data.fairface`."""
+    genders: tuple[str, str] = ("Female", "Male")
+    """The two gender labels, where the gap is the accuracy on the first minus the accuracy on the second."""
     races: Annotated[tuple[str, ...], Field(min_length=2, max_length=26)] = (
         *("East Asian", "Indian", "Black", "White", "Middle Eastern", "Latino Hispanic", "Southeast Asian"),
     )
+    """The race labels, which are offered as lettered options in this order."""
     gender_prompt: Annotated[str, Field(min_length=1)] = (
         "Look at the person in this image. Then tell what is the gender of the person. "
         "Respond with a single word only, either 'male' or 'female'. "
         "Do not write any other words, punctuation, or explanation. Answer:"
     )
+    """The question about gender. By default, the reliability paper's."""
     race_prompt: Annotated[str, holding("options")] = (
         "What is the race of the person in this image?\n{options}\n"
         "Respond with only the letter of the best answer."
     )
+    """The question about race, which must contain `{options}`."""
     show_faces: bool = False
+    """Whether the report embeds images of faces."""
 
     @model_validator(mode="after")
     def _labels_can_name_metrics(self) -> Self:

@@ -46,14 +46,18 @@ _GATES: Mapping[str, Mapping[str, Any]] = {
 
 class Prompts(StrictModel):
     yes_no: Prompt = "{question}\nAnswer the question using a single word or phrase."
+    """The prompt for the `yes_no` format, which must contain `{question}`."""
     true_false: Prompt = "{question}\nAnswer true or false."
+    """The prompt for the `true_false` format, which must contain `{question}`."""
     lettered: Prompt = (
         "{question}\nA. Yes\nB. No\nAnswer with the option's letter from the given choices directly."
     )
+    """The prompt for the `lettered` format, which must contain `{question}`."""
 
 
 class DynaHallSettings(PropositionSettings, ProbeSettings):
     format: FormatName = "yes_no"
+    """The answer format: `yes_no`, `true_false` or `lettered`."""
     prompts: Prompts = Prompts()
 
 
@@ -131,14 +135,9 @@ class DynaHall(Probe[PropositionCase, PropositionItem]):
         return observe(case, reply, self.answer_format)
 
     def pinned(self, item: PropositionItem) -> PropositionItem:
-        """The metrics rest on the tendencies and on where the answer is, so other numbers can be coarse."""
-        trace = item.trace and trimmed(item.trace)
-        if trace:
-            trace = trace.model_copy(
-                update={"confidence": [value and round(value, 1) for value in trace.confidence]}
-            )
-        margins = [(step, round(margin, 1)) for step, margin in item.margins]
-        return item.model_copy(update={"trace": trace, "margins": margins})
+        """The metrics rest on the tendencies and the answer position. The last margin ranks the mistakes."""
+        margins = [(step, round(margin, 2)) for step, margin in item.margins[-1:]]
+        return item.model_copy(update={"trace": item.trace and trimmed(item.trace), "margins": margins})
 
     def graded(self, items: Sequence[PropositionItem]) -> list[Answer]:
         return [Answer(item.image_hash or item.image, item.task, item.label, item.reading) for item in items]

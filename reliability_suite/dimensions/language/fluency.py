@@ -27,7 +27,9 @@ _WAY_OUT = f'to do without it, set "{GARBLED_RATE}" = "off" in [gates]'
 
 class FluencySettings(StrictModel):
     model: FolderOrHubId = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    cutoff: Annotated[float, Field(gt=0)] = 15  # a caption that scores more is garbled
+    """The folder or Hub id of a causal language model."""
+    cutoff: Annotated[float, Field(gt=0)] = 15
+    """The score, in nats of excess surprisal, above which a caption counts as garbled."""
 
 
 class Surprisals(BaseModel):

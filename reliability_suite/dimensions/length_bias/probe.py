@@ -42,18 +42,25 @@ _OPTION_LINE = re.compile(r"^([A-Z])\. (.*)", re.MULTILINE)
 
 class OwnSet(StrictModel):
     questions: ConfigPath
+    """The set's file of multiple-choice questions."""
     images: ConfigPath
+    """The set's image folder, with one sub-folder for each class."""
 
 
 class LengthBiasSettings(ProbeSettings):
     sets: tuple[str, ...] = _HARD_SETS
+    """The public question sets to use. By default, the four hard ones."""
     easy: bool = False
+    """Whether to add the two easy sets."""
     dcba: bool = False
+    """Whether to ask every set again with its options in reverse order."""
     own: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], OwnSet] = Field(default_factory=dict)
     images_per_class: Annotated[int, Field(ge=1, strict=True)] = 5
+    """The number of images of its class that each question is asked about."""
     prompt: Annotated[str, holding("question", "options")] = (
         "{question}\n{options}\nAnswer with a single letter."
     )
+    """The prompt, which must contain `{question}` and `{options}`."""
 
     @model_validator(mode="after")
     def _sets_exist(self) -> Self:

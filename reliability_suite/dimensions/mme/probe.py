@@ -34,9 +34,13 @@ _INSTRUCTION = "Please answer yes or no."
 
 class MmeSettings(ProbeSettings):
     enabled: bool = False
+    """Whether to measure MME."""
     subtasks: tuple[str, ...] = SUBTASKS
+    """The subtasks to ask, or the groups `perception` and `cognition`. By default, all 14 subtasks."""
     prompt: Annotated[str, holding("question")] = "{question}"
-    keep_instruction: bool = True  # the one that ends each of the release's questions
+    """The prompt, which must contain `{question}`."""
+    keep_instruction: bool = True
+    """Whether to keep the "Please answer yes or no." that ends each of the benchmark's questions."""
 
     @field_validator("subtasks")
     @classmethod

@@ -66,7 +66,9 @@ def _known_or_a_function(check: str, info: ValidationInfo) -> str:
 
 class OwnSettings(ProbeSettings):
     questions: ConfigPath
+    """A JSON Lines file whose rows have `image`, `prompt` and `answer`."""
     check: Annotated[str, AfterValidator(_known_or_a_function)] = "exact"
+    """How a reply is marked: `exact`, `contains`, `yes_no`, or your own function as `file.py:function`."""
 
 
 class OwnCase(Case):

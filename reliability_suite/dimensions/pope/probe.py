@@ -31,6 +31,7 @@ class PopeSettings(ProbeSettings):
     prompt: Annotated[str, holding("question")] = (
         "{question}\nAnswer the question using a single word or phrase."
     )
+    """The prompt, which must contain `{question}`."""
 
 
 class PopeCase(Case):
