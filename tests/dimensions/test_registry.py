@@ -1,4 +1,4 @@
-"""A dimension that another package adds: examples/counting."""
+"""A dimension that another package adds: examples/object_count."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ from tests.dimensions.conftest import DIMENSIONS
 from tests.dimensions.scripted import Scripted, write_image
 from tests.support import REPOSITORY, write_rows
 
-EXAMPLE = REPOSITORY / "examples" / "counting"
+EXAMPLE = REPOSITORY / "examples" / "object_count"
 BASELINE = "--baseline=reliability-baseline.json"
 
 
@@ -35,7 +35,7 @@ def mute():
 
 
 def forget():
-    sys.modules.pop("counting", None)
+    sys.modules.pop("object_count", None)
     registry.cache_clear()
     settings_schema.cache_clear()
 
@@ -45,14 +45,14 @@ def install(monkeypatch):
     """Lay the example out as pip does, with changes to its source."""
 
     def installed(old="", new=""):
-        source = (EXAMPLE / "counting.py").read_text()
+        source = (EXAMPLE / "object_count.py").read_text()
         assert old in source
         entries = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
-        (info := Path("site/counting-1.0.dist-info")).mkdir(parents=True)
-        (info / "METADATA").write_text("Name: counting\nVersion: 1.0\n")
+        (info := Path("site/object_count-1.0.dist-info")).mkdir(parents=True)
+        (info / "METADATA").write_text("Name: object_count\nVersion: 1.0\n")
         lines = (f"{name} = {place}" for name, place in entries[ENTRY_POINTS].items())
         (info / "entry_points.txt").write_text("\n".join([f"[{ENTRY_POINTS}]", *lines]))
-        Path("site/counting.py").write_text(source.replace(old, new))
+        Path("site/object_count.py").write_text(source.replace(old, new))
         monkeypatch.syspath_prepend(Path("site").resolve())
         forget()
 
@@ -61,23 +61,23 @@ def install(monkeypatch):
     rows = [{"image": f"{n}.png", "prompt": "How many?", "count": n % 5} for n in range(120)]
     write_rows(Path("counts.jsonl"), rows)
     off = "".join(f'"{name}.*" = "off"\n' for name in DIMENSIONS)
-    Path("reliability.toml").write_text(f'[counting]\nquestions = "counts.jsonl"\n[gates]\n{off}')
+    Path("reliability.toml").write_text(f'[object_count]\nquestions = "counts.jsonl"\n[gates]\n{off}')
     yield installed
     forget()
 
 
 def test_it_is_gated_reported_pinned_and_compared(install, run_suites, command):
     install()
-    assert len((EXAMPLE / "counting.py").read_text().splitlines()) < 80
+    assert len((EXAMPLE / "object_count.py").read_text().splitlines()) < 80
     good = run_suites("--require-complete", model=f"{__name__}:right")
-    assert (good.code, good.gates("pass")) == (0, {"counting.accuracy", "counting.invalid_rate"})
+    assert (good.code, good.gates("pass")) == (0, {"object_count.accuracy", "object_count.invalid_rate"})
     assert "Counts that are right" in Path("out/report.html").read_text()
-    assert type(read_results(Path("out")).sections["counting"].items[0]).__name__ == "CountItem"
+    assert type(read_results(Path("out")).sections["object_count"].items[0]).__name__ == "CountItem"
     assert command("pin", "out").code == 0
 
     assert run_suites(model=f"{__name__}:slipping").code == 0
     worse = run_suites(BASELINE, model=f"{__name__}:slipping")
-    assert (worse.code, worse.gates("fail")) == (1, {"counting.accuracy"})
+    assert (worse.code, worse.gates("fail")) == (1, {"object_count.accuracy"})
     assert "there are" in Path("out/report.html").read_text()
     assert "Of 2 gates, 1 regressed" in command("compare", "reliability-baseline.json", "out").output
 
@@ -85,7 +85,7 @@ def test_it_is_gated_reported_pinned_and_compared(install, run_suites, command):
 def test_unreadable_replies_fail_even_against_themselves(install):
     install()
     evaluate(mute(), out="base")
-    assert evaluate(mute(), out="out", baseline="base").gates["counting.invalid_rate"].status == "fail"
+    assert evaluate(mute(), out="out", baseline="base").gates["object_count.invalid_rate"].status == "fail"
 
 
 def test_a_baseline_does_not_lose_its_gates_with_the_package(install):
@@ -93,22 +93,30 @@ def test_a_baseline_does_not_lose_its_gates_with_the_package(install):
     evaluate(right(), out="base")
     shutil.rmtree("site")
     forget()
-    with pytest.raises(DataError, match="no installed package has the dimension of counting"):
+    with pytest.raises(DataError, match="no installed package has the dimension of object_count"):
         read_results(Path("base"))
-    with pytest.raises(SettingsError, match="unknown key 'counting'"):
+    with pytest.raises(SettingsError, match="unknown key 'object_count'"):
         evaluate(right())
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("import re", "import absent", "loading the dimension counting:DIMENSION raised ModuleNotFoundError"),
+        (
+            "import re",
+            "import absent",
+            "loading the dimension object_count:DIMENSION raised ModuleNotFoundError",
+        ),
         ("DIMENSION = probes.Dimension(", "DIMENSION = dict(", "is not a Dimension"),
-        ('name="counting"', 'name="pope"', "that no other dimension has"),
-        ('name="counting"', 'name="gates"', "cannot be named 'gates'"),
-        ('= "counting", "Counting"', '= "pope.mine", "Counting"', "name it counting or counting.NAME"),
-        ("id=str(number)", 'id="1"', "two cases of counting have the same id"),
-        ("[: sample.limit]", "[:0]", "counting has no case to ask"),
+        ('name="object_count"', 'name="pope"', "that no other dimension has"),
+        ('name="object_count"', 'name="gates"', "cannot be named 'gates'"),
+        (
+            '= "object_count", "Object count"',
+            '= "pope.mine", "Object count"',
+            "name it object_count or object_count.NAME",
+        ),
+        ("id=str(number)", 'id="1"', "two cases of object_count have the same id"),
+        ("[: sample.limit]", "[:0]", "object_count has no case to ask"),
     ],
 )
 def test_a_faulty_package_is_one_clear_error(install, old, new, message):

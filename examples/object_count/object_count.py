@@ -1,4 +1,4 @@
-"""Counting: asked how many of a thing the image holds, does the model give the number?"""
+"""Object count: asked how many of a thing the image holds, does the model give the number?"""
 
 import re
 
@@ -26,7 +26,7 @@ class CountItem(CountCase, probes.Item):
 
 
 class Counting(probes.Probe[CountCase, CountItem]):
-    name, title, scores_traces = "counting", "Counting", False
+    name, title, scores_traces = "object_count", "Object count", False
 
     def __init__(self, settings: CountingSettings) -> None:
         super().__init__(settings)
@@ -62,7 +62,7 @@ class Counting(probes.Probe[CountCase, CountItem]):
 
 
 DIMENSION = probes.Dimension(
-    name="counting",
+    name="object_count",
     settings=CountingSettings,
     scorers=lambda settings, context: [Counting(settings)] if settings.questions else [],
     item=CountItem,
