@@ -16,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from reliability_suite.common.hashing import hash_values
+
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
     """Paths are relative to the file that names them, whose folder is the validation context."""
@@ -82,3 +84,8 @@ def explain(error: ValidationError) -> str:
 def portable(name: str | None) -> str | None:
     """A model's or file's name without the folders of one machine. A hub id stays whole."""
     return name and re.sub(r"^(live )?(?:/|~|\.\.)(?:.*/(?=.))?", r"\1", name, flags=re.DOTALL)
+
+
+def portable_id(name: str | None) -> str | None:
+    """As `portable`, but two paths with the same last part stay distinct."""
+    return name if (short := portable(name)) == name else f"{short}-{hash_values(name)[:8]}"

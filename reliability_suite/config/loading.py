@@ -45,7 +45,8 @@ def load_settings(
         if "data" in changes:  # expanded first, so that its root replaces the folders that the file names
             changes |= parse_settings({"data": changes["data"]}).model_dump(exclude_unset=True)
         demos = _demo_layer(_merged(layer, changes)) if or_demo else {}
-        layer = _merged(_merged(demos, layer), changes)
+        layer = _merged(demos, layer)
+        layer = _merged(_with_default_tables(layer, parse_settings({}), changes), changes)
         settings = parse_settings(layer)
         if gates:
             settings = parse_settings(layer | {"gates": overridden_gates(settings, gates)})
@@ -59,6 +60,16 @@ def load_settings(
         sources = ["--set" if options.set else "overrides" if overrides else None, path]
         raise SettingsError(f"{' over '.join(str(name) for name in sources if name)}: {error}") from None
     return settings, path
+
+
+def _with_default_tables(layer: dict[str, Any], defaults: object, changes: dict[str, Any]) -> dict[str, Any]:
+    """Start each changed table that the layer lacks from its default, so that its other keys stay."""
+    tables = {}
+    for key in (key for key, change in changes.items() if isinstance(change, dict)):
+        default = getattr(defaults, key, None)
+        start = layer.get(key, default if isinstance(default, dict) else {})
+        tables[key] = _with_default_tables(start, default, changes[key]) if isinstance(start, dict) else start
+    return layer | tables
 
 
 def _demo_layer(layer: dict[str, Any]) -> dict[str, Any]:

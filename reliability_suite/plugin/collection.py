@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
+from inspect import getattr_static
 from typing import Any
 from unittest.mock import patch
 
@@ -57,11 +58,16 @@ def needs_named_model(item: pytest.Item) -> bool:
     return "_named_model" in fixtures
 
 
-def set_up_metrics(gate: pytest.Item) -> None:
-    """Set up `metrics` before a gate's test, with its marks and fixtures. The test meets any error again."""
-    item = _stand_in(gate.parent, "metrics")
+def set_up_early(gate: pytest.Item) -> None:
+    """Set up a gate's fixtures before its test is dealt, and so measure. The test meets any error again."""
+    assert isinstance(gate, pytest.Function)
+    parent: Any = gate.parent
+    # A twin has the test's own name, parameters and fixtures, any of which may decide what the model is.
+    twins = _collect(parent, gate.originalname, getattr_static(parent.obj, gate.originalname, gate.function))
+    if (item := next((twin for twin in twins if twin.name == gate.name), None)) is None:
+        return  # a plugin renamed it, so the test itself measures
     item.own_markers += gate.own_markers
-    keeps_session = _stand_in(gate.session, "metrics")
+    keeps_session = _stand_in(item.session, "metrics")
     set_up = partial(item.ihook.pytest_runtest_setup, item=item)
     tear_down = partial(item.ihook.pytest_runtest_teardown, item=item, nextitem=keeps_session)
     pytest.CallInfo.from_call(set_up, "setup", reraise=KeyboardInterrupt)
@@ -105,5 +111,9 @@ def _collect_gate(module: pytest.Module, name: str) -> list[pytest.Item]:
     def test(gate: Any) -> None:
         gate.check()
 
-    with patch.object(module.obj, _ADDED_TEST, test, create=True):
-        return module.ihook.pytest_pycollect_makeitem(collector=module, name=_ADDED_TEST, obj=test)
+    return _collect(module, _ADDED_TEST, test)
+
+
+def _collect(parent: Any, name: str, test: object) -> list[pytest.Item]:
+    with patch.object(parent.obj, name, test, create=True):
+        return parent.ihook.pytest_pycollect_makeitem(collector=parent, name=name, obj=test)

@@ -86,7 +86,7 @@ class GateSession:
             if self._worker:
                 self._worker.measure(model)
             else:
-                self.run.evaluator.plan()
+                self.run.plan()
                 self.run.measure(model())
 
     @contextmanager
@@ -141,7 +141,7 @@ class GateSession:
             # Measure before the tests are dealt, so that every worker helps and one that dies fails no test.
             for item in [] if self._dry or session.testsfailed else session.items:
                 if collection.gate_name(item) in self.run.evidence.selected and not self._worker.finished:
-                    collection.set_up_metrics(item)
+                    collection.set_up_early(item)
         elif not self._worker and any(map(collection.needs_named_model, session.items)):
             with self._usage_errors():
                 self.run.settings.model.source()

@@ -80,7 +80,7 @@ class Worker:
         while not self._state.has("evidence"):
             self._group.check()
             if self._take_device():
-                self._run.evaluator.plan()
+                self._run.plan()
                 self._decode(model())
             else:
                 time.sleep(_POLL_SECONDS)

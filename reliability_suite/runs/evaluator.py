@@ -83,7 +83,6 @@ class Evaluator:
         """Choose by their full names what to measure, and forget any plan."""
         self.selected = list(metrics)
         vars(self).pop("cases", None)
-        self._prepared = False
 
     @property
     def gates(self) -> dict[str, Gate]:
@@ -133,14 +132,11 @@ class Evaluator:
         return drawn
 
     def plan(self, *, analyses: bool = True) -> None:
-        """Read and check the data, and for `analyses` try the judge. The first `run` does so too."""
+        """Read and check the data, once. For `analyses`, test the judge, as every `run` does again."""
         cases = self.cases
-        if self._prepared or not analyses:
-            return
-        for scorer in self.needed:
+        for scorer in self.needed if analyses else ():
             if isinstance(scorer, Analysis):
                 scorer.prepare(self.selected, [cases[source] for source in scorer.sources], quiet=self.quiet)
-        self._prepared = True
 
     def run(self, model: object, *, out: PathLike | None = None, step: int | None = None) -> Results:
         """Gate a checkpoint, a live module, an adapter or a loaded model, which is left as it was found.
@@ -152,7 +148,7 @@ class Evaluator:
             check_spared(Path(self.baseline.name), folder)
         with recording_errors(folder):
             run = Run(self, os.fspath(model) if isinstance(model, str | os.PathLike) else None, step)
-            self.plan()
+            run.plan()
             run.measure(run.adopt(model))
             results = run.results()
             page = write_report(results, folder)

@@ -72,11 +72,18 @@ class Run:
         )
         self.requests: dict[AnyProbe, list[Request]] = {}
         self._skips: dict[str, str] = {}
+        self._planned = False
 
     def select(self, gates: Sequence[str]) -> None:
         """For pytest, which knows its gates only once it has collected the tests."""
         self.evaluator.select(gates)
         self.evidence.selected = list(gates)
+
+    def plan(self) -> None:
+        """Once for each run, since another judge may have come to answer under the same name."""
+        if not self._planned:
+            self.evaluator.plan()
+            self._planned = True
 
     def named_model(self) -> Model:
         return self.adopt(self.settings.model.source())
@@ -96,7 +103,7 @@ class Run:
         return open_model(supplied, options)
 
     def measure(self, model: Model, *, preflight: bool = True) -> Evidence:
-        self.evaluator.plan()
+        self.plan()
         group = SilentGroup() if self.evaluator.quiet else ProcessGroup()
         with self.generated(model, group, preflight=preflight) as work:
             self.score(work.traces(), model)

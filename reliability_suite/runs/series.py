@@ -47,8 +47,8 @@ def gate_each(checkpoints: dict[int, Path], options: Options, limit: int | None,
             evaluator = evaluator or Evaluator(
                 load_settings(replace(options, model=str(checkpoint)))[0], limit=limit
             )
-            evaluator.plan()
             run = Run(evaluator, str(checkpoint), step)
+            run.plan()
             run.measure(run.named_model(), preflight=number == 1)
             write_report(run.results(), folder)
         gc.collect()  # the next model may need all the memory

@@ -55,7 +55,7 @@ def sweep(
     """The first row is as the settings have it. Without a grid, the others are the papers' ablations."""
     runs = {name: _run(settings, subject, change, limit) for name, change in _combinations(grid).items()}
     first = _run(settings, subject, {}, limit)
-    first.evaluator.plan()
+    first.plan()
     model = first.named_model()
     if not grid:
         changes = _ablations(_resolved(first, subject, model))

@@ -6,7 +6,7 @@ from typing import Any
 
 from reliability_suite.common import demo
 from reliability_suite.common.gc_control import gc_disabled
-from reliability_suite.common.validation import portable
+from reliability_suite.common.validation import portable, portable_id
 from reliability_suite.config import stored_settings
 from reliability_suite.errors import DataError, SettingsError
 from reliability_suite.probes import Probe
@@ -60,14 +60,11 @@ def baseline_text(results: Results, source: str) -> str:
 
 
 def _without_paths(setting: Any, key: str = "") -> Any:
-    """A prompt may start with a slash too."""
-    if isinstance(setting, dict) and key != "prompts":
+    if isinstance(setting, dict):
         return {name: _without_paths(part, name) for name, part in setting.items()}
-    return (
-        portable(setting)
-        if isinstance(setting, str) and not key.endswith(("prompt", "template"))
-        else setting
-    )
+    if not isinstance(setting, str) or key.endswith(("prompt", "template")) or "{question}" in setting:
+        return setting  # a prompt may start with a slash too
+    return portable_id(setting) if key == "model" else portable(setting)  # judges are compared by name
 
 
 def _outlook(results: Results, source: str) -> Iterator[str]:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from reliability_suite import Evaluator
 from reliability_suite.dimensions.language import endpoint
 from reliability_suite.dimensions.language.endpoint import JudgeSettings
 from reliability_suite.dimensions.language.judge import TRIAL, Judge
 from reliability_suite.dimensions.language.verdicts import ERROR_TYPES, INSTRUCTIONS, read_judgement
 from reliability_suite.errors import JudgeError, SettingsError
+from reliability_suite.tracking.pinning import baseline_text
 from tests.dimensions.scripted import Scripted, failed, percent
 from tests.support import write_rows
 
@@ -283,3 +285,28 @@ def test_a_stuttering_model_fails_and_a_silent_one_cannot_pass(project, measure)
     assert failed(silent) == {"language.repetition_rate", "language.invalid_rate"}
     with pytest.raises(SettingsError, match="must be an address"):
         measure(None, "language", "[language.judge]\nurl = 'localhost:8000'\nmodel = 'm'")
+
+
+def test_the_judge_is_tried_on_every_run_of_an_evaluator(project, measure, server):
+    model = Scripted(lambda *_: "A star.")
+    measure(
+        model, "language", f"{CAPTIONS}\n{server.settings}", '"language.garbled_rate" = "off"', data="data"
+    )
+    evaluator = Evaluator(data="data", quiet=True)
+    assert evaluator.run(model).metrics["language.error_rate"].value == 0
+    server.reply = lambda _: verdict()
+    with pytest.raises(JudgeError, match="failed its trial"):
+        evaluator.run(model)
+
+
+@pytest.mark.parametrize("baseline", ["first", "pinned.json"])
+def test_judges_whose_paths_end_alike_are_told_apart(project, measure, server, baseline):
+    def judged_by(name, **options):
+        settings = f"{CAPTIONS}\n{server.settings.replace('mock', name)}"
+        model = Scripted(lambda *_: "A star.")
+        return measure(model, "language", settings, '"language.garbled_rate" = "off"', data="data", **options)
+
+    Path("pinned.json").write_text(baseline_text(judged_by("/models/strong/final", out="first"), "first"))
+    assert "language.error_rate" in judged_by("/models/strong/final", baseline=baseline).baseline.changes
+    other = judged_by("/models/weak/final", baseline=baseline).baseline
+    assert other.not_compared == {"language.error_rate": "the two runs have different judges"}

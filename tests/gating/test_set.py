@@ -56,6 +56,16 @@ def test_text_is_kept_for_paths_and_within_a_table_that_the_file_begins():
     assert (settings.data.coco, settings.store) == (Path("2024/coco").absolute(), Path("7").absolute())
 
 
+def test_a_table_with_a_default_keeps_its_other_keys():
+    changed = settings_with("dynahall.attributes.colour=['red', 'blue']").dynahall.attributes
+    default = settings_with().dynahall.attributes
+    assert (len(default) > 1, changed.keys(), list(changed["colour"])) == (
+        True,
+        default.keys(),
+        ["red", "blue"],
+    )
+
+
 def test_paths_start_at_the_working_folder_and_a_root_replaces_the_files_folders():
     Path("conf").mkdir()
     Path("conf/a.toml").write_text("store = 's'\n[data]\nroot = 'old'\nmme = 'mine'")

@@ -16,6 +16,7 @@ from reliability_suite.common import demo
 from tests.gating.conftest import Outcome
 from tests.gating.test_adapters import suites_with
 from tests.support import REPOSITORY, always_reply, needs_gpu, needs_two_gpus
+from tests.tracking.answering import write_data
 
 pytestmark = pytest.mark.slow
 
@@ -113,6 +114,43 @@ def test_a_model_without_a_fingerprint_is_decoded_by_one_worker_and_never_mixed(
     assert "has no fingerprint, so one worker decodes it" in shared.output
     # The worker that took over started afresh.
     assert (decoders(), max(len(log.read_text().split()) for log in Path().glob("*.decoded"))) == (2, 16)
+
+
+TRAINING = """
+import pytest
+from tests.dimensions.scripted import Scripted
+
+replies = ["Yes"]
+
+@pytest.fixture(scope="session")
+def trained():
+    replies.append("zzz")
+
+@pytest.fixture(scope="session")
+def model():
+    reply = replies[-1]
+    return Scripted(lambda *_: reply)
+
+@pytest.mark.gates("pope.random.invalid_rate")
+"""
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "def test_it(trained, gate): gate.check()",
+        "@pytest.mark.usefixtures('trained')\ndef test_it(gate): gate.check()",
+        "class TestIt:\n  @staticmethod\n  def test_it(trained, gate): gate.check()",
+    ],
+    ids=["argument", "mark", "static"],
+)
+def test_xdist_measures_the_model_that_the_tests_own_fixtures_leave(checkpoint, test):
+    write_data()
+    Path("test_trained.py").write_text(TRAINING + test)
+    shared = xdist(suites="test_trained.py", model=checkpoint, decoders=1)
+    assert (shared.code, shared.results["metrics"]["pope.random.invalid_rate"]["value"]) == (1, 1), (
+        shared.output
+    )
 
 
 def test_xdist_workers_stop_early_where_one_process_does(alone, checkpoint):

@@ -76,6 +76,15 @@ def test_a_prompt_that_starts_with_a_slash_is_no_path():
     assert gate(eager(0), baseline=FILE).baseline.shared == {"pope.random": 300}
 
 
+def test_no_name_of_a_probe_lets_a_path_through(tmp_path):
+    write_data()
+    results = gate(eager(0))
+    results.settings["own"] = {
+        name: {"questions": str(tmp_path / "q.jsonl")} for name in ("prompts", "prompt")
+    }
+    assert str(tmp_path) not in unpacked(pinned(results))
+
+
 def test_it_survives_windows_line_ends_and_a_formatter():
     write_data()
     content = json.loads(pinned(results := gate(eager(0))))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from reliability_suite import stats
-from reliability_suite.common.validation import StrictModel, portable
+from reliability_suite.common.validation import StrictModel, portable_id
 from reliability_suite.dimensions.chair.probe import count_words
 from reliability_suite.dimensions.language.endpoint import JudgeSettings
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE, Fluency, FluencySettings
@@ -108,7 +108,7 @@ class Language(Analysis):
             if run.metrics[metric].skip:
                 return None
         judges = {(run.settings.get(self.name, {}).get("judge") or {}).get("model") for run in runs.values()}
-        if metric.partition(".")[2] in _JUDGED and len(set(map(portable, judges))) > 1:
+        if metric.partition(".")[2] in _JUDGED and len(set(map(portable_id, judges))) > 1:
             return "the two runs have different judges"
         models = {run.sections[self.name].data_hashes.get(FLUENCY_MODEL) for run in runs.values()}
         return (
