@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -82,7 +83,7 @@ class Model:
         yield f"{name}.yes_bias", stats.net_rate(wrong & ~present, wrong & present, clusters)
         yield (
             f"{name}.f1",
-            stats.summed(stats.ratio(*parts, clusters)._replace(n=len(order)), clusters, parts),
+            stats.summed(replace(stats.ratio(*parts, clusters), n=len(order)), clusters, parts),
         )
         yield f"{name}.invalid_rate", self._rate(0.005, images)
 
