@@ -20,6 +20,7 @@ def pope(*metrics):
     return {f"pope.{split}.{metric}" for split in SPLITS for metric in metrics}
 
 
+@pytest.mark.slow
 def test_the_demo_passes_is_labelled_and_is_not_decoded_twice(run_suites):
     first = run_suites(model=None)
     results, counts = first.results, first.results["counts"]
@@ -153,7 +154,9 @@ def test_data_that_is_smaller_than_a_smoke_run_is_never_complete(project, run_su
 
 def test_a_run_that_measures_nothing_is_an_error(project, run_suites):
     run_suites("-k", "nothing_is_called_this").assert_error("nothing was measured")
-    run_suites(suites=REPOSITORY / "tests/sampling/test_decoding.py").assert_error("nothing was measured")
+    run_suites(suites=own_suite("def test_unrelated(): assert 1 + 1 == 2")).assert_error(
+        "nothing was measured"
+    )
     project('"*" = "off"')
     run_suites().assert_error("nothing was measured")
 

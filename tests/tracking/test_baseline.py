@@ -90,6 +90,7 @@ def test_a_broken_model_fails_even_against_itself(model, failing):
     assert failed(gate(model, baseline="base")) == failing
 
 
+@pytest.mark.slow
 def test_the_demo_passes_against_itself_and_scores_the_same_again(run_suites):
     Path("reliability.toml").unlink()
     assert run_suites("--profile=smoke", "--out=base", model=None).code == 0
