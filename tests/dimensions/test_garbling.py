@@ -12,6 +12,7 @@ import torch
 from transformers import GPT2Tokenizer, LlamaConfig, LlamaForCausalLM
 
 from benchmarks.garbling import damaged, flagged, shuffled
+from reliability_suite import Evaluator
 from reliability_suite.common import demo
 from reliability_suite.dimensions.language.fluency import Fluency, FluencySettings
 from reliability_suite.dimensions.language.garbling import LONGEST, prose, worst_stretch
@@ -138,6 +139,19 @@ def test_a_baseline_excuses_some_garbling_but_not_a_model_that_mostly_garbles(pr
     edit_json(Path("lm/config.json"), another="model")
     results = measure(model(4), "language", CAPTIONS, data="data", baseline="base")
     assert results.baseline.not_compared[GATE] == "the two runs have different fluency models"
+
+
+def test_an_evaluator_loads_it_once_and_notices_if_it_changes(project, measure, asked, monkeypatch):
+    measure(Scripted(lambda *_: "A star shines."), "language", CAPTIONS, data="data")
+    loads = []
+    monkeypatch.setattr(language_model.LanguageModel, "__init__", lambda _, folder: loads.append(folder))
+    evaluator = Evaluator(data="data", quiet=True)
+    assert failed(evaluator.run(Scripted(lambda *_: "A circle shines."))) == set()
+    assert failed(evaluator.run(Scripted(lambda *_: f"Look, {SALAD} shines."))) == {GATE}
+    assert len(loads) == 1
+    edit_json(Path("lm/config.json"), another="model")
+    with pytest.raises(ModelError, match="changed"):
+        evaluator.run(Scripted(lambda *_: "A square shines."))
 
 
 @pytest.fixture

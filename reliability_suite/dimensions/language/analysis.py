@@ -68,7 +68,7 @@ class Language(Analysis):
         self._unjudged = dict.fromkeys(_JUDGED, "no judge is configured")
 
     def prepare(self, gates: Collection[str], cases: Sequence[Cases[Any]], *, quiet: bool = False) -> None:
-        if GARBLED_RATE in gates:
+        if GARBLED_RATE in gates and not self._fluency:  # unlike a judge, it cannot change unseen
             self._fluency = Fluency(self._settings.fluency, self._store, quiet=quiet)
         if not self._settings.judge:
             return
