@@ -61,7 +61,7 @@ def history(
     if checkpoints:
         in_order = checkpoints_in(checkpoints)
         out = out or new_folder(f"history-{checkpoints.name}")
-        runs = list(gate_each(in_order, options, options.limit, out))
+        runs = list(gate_each(in_order, options, out))
     elif options != Options(out=options.out):
         raise SettingsError(
             "the runs are finished, so of the options only --out applies; the others go with --checkpoints"

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from reliability_suite.common.hashing import hash_file, hash_values
+from reliability_suite.common.hashing import hash_files, hash_values
 from reliability_suite.data.coco import Coco
 from reliability_suite.data.coco_folder import CocoFolder, image_id_in
 from reliability_suite.data.files import first_file, located
@@ -117,10 +117,9 @@ def load_propositions(
     else:
         builder = _Builder(locations, seed, read_coco)
         propositions, files = builder.build(), builder.files
-    hashes = {path.name: hash_file(path) for path in files}
     # Settings and the images on disk shape the set as well.
     asked = hash_values([(row.id, row.image, row.question, row.label) for row in propositions])
-    return PropositionSet(propositions, hashes | {"propositions": asked}, locations)
+    return PropositionSet(propositions, hash_files(files) | {"propositions": asked}, locations)
 
 
 def _check_labels(propositions: list[Proposition], path: Path) -> None:

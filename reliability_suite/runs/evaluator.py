@@ -67,12 +67,8 @@ class Evaluator:
         if limit is not None and limit < 1:
             raise SettingsError(f"limit is {limit}; it must be at least 1")
         self.settings = settings or load_settings(Options(**options), or_demo=False, overrides=overrides)[0]
-        self.limit, self.require_complete, self.stop_early, self.quiet = (
-            limit,
-            require_complete,
-            stop_early,
-            quiet,
-        )
+        self.limit, self.require_complete = limit, require_complete
+        self.stop_early, self.quiet = stop_early, quiet
         self.scorers = self.settings.new_scorers()
         self.baseline = None
         if baseline is not None:

@@ -67,16 +67,10 @@ def score_language(settings: Settings, path: Path, column: str | None = None) ->
 
     language = cast(Analysis, settings.new_scorers()["language"])
     language.prepare(settings.active_gates, [])
-    found, facts = (
-        language.derive([captions]),
-        captions.model_dump(include={"full_size", "data_hashes", "data_size"}),
-    )
-    _add(
-        evidence,
-        language,
-        found,
-        language.section(found, smoke_size=language.sources[0].sizes["smoke"], **facts),
-    )
+    found = language.derive([captions])
+    facts = captions.model_dump(include={"full_size", "data_hashes", "data_size"})
+    section = language.section(found, smoke_size=language.sources[0].sizes["smoke"], **facts)
+    _add(evidence, language, found, section)
     return evidence
 
 

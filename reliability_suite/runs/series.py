@@ -37,7 +37,7 @@ def checkpoints_in(folder: Path) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
-def gate_each(checkpoints: dict[int, Path], options: Options, limit: int | None, out: Path) -> Iterator[Path]:
+def gate_each(checkpoints: dict[int, Path], options: Options, out: Path) -> Iterator[Path]:
     """Yields each run's folder. The data is read once for all."""
     evaluator = None
     for number, (step, checkpoint) in enumerate(checkpoints.items(), start=1):
@@ -45,7 +45,7 @@ def gate_each(checkpoints: dict[int, Path], options: Options, limit: int | None,
         folder = out / f"step-{step}"
         with recording_errors(folder):
             evaluator = evaluator or Evaluator(
-                load_settings(replace(options, model=str(checkpoint)))[0], limit=limit
+                load_settings(replace(options, model=str(checkpoint)))[0], limit=options.limit
             )
             run = Run(evaluator, str(checkpoint), step)
             run.plan()
