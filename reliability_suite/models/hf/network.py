@@ -10,10 +10,11 @@ from torch import nn
 
 from reliability_suite.errors import ModelError
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
-from reliability_suite.models.checkpoints.state_dict import check_fit, check_none_missing, left_over_error
+from reliability_suite.models.checkpoints.state_dict import check_none_missing, left_over_error
 from reliability_suite.models.checkpoints.tensors import WRAPPERS
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.device_map import gpu_budget
+from reliability_suite.models.hf.lora import lay_over
 
 # Flash attention is left out, since transformers takes it from the hub where it is not installed.
 _BUILT_IN = {
@@ -50,7 +51,7 @@ def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any
         raise ModelError(f"{whole.path}: {key} is {list(found)}, but config.json implies {list(expected)}")
     check_none_missing(report["missing_keys"], str(whole.path))
     if overlays:
-        _lay_over(network, Weights.of(overlays))
+        lay_over(network, Weights.of(overlays))
     return network
 
 
@@ -114,24 +115,3 @@ def _parts(config: Any) -> Iterator[Any]:
     for name in getattr(config, "sub_configs", ()):
         if (part := getattr(config, name, None)) is not None:
             yield from _parts(part)
-
-
-def _lay_over(network: Any, weights: Weights) -> None:
-    embedding = network.get_input_embeddings()
-    for name, module in network.named_modules():
-        if module is embedding and f"{name}.weight" in weights.entries:
-            network.resize_token_embeddings(weights.shape(f"{name}.weight")[0], mean_resizing=False)
-    check_fit(weights, {key: tensor.shape for key, tensor in network.state_dict().items()})
-
-    def replace(key: str, tensor: torch.Tensor) -> None:
-        # A new parameter, so that a weight tied to the old one stays as it was, as it does under PEFT.
-        owner, _, name = key.rpartition(".")
-        module = network.get_submodule(owner)
-        old = getattr(module, name)
-        new = weights.merged(key, tensor.to(old.device, copy=True)).to(old.dtype)
-        setattr(module, name, nn.Parameter(new) if isinstance(old, nn.Parameter) else new)
-
-    for key, tensor in weights.tensors(weights.entries):
-        replace(key, tensor)
-    for key in weights.adapted.keys() - weights.entries.keys():
-        replace(key, network.get_parameter(key))
