@@ -20,6 +20,9 @@ class Options:
         "PATH_OR_HUB_ID", "The checkpoint, or package.module:factory (default: the demo).", "model.path"
     )
     base: str | None = _option("PATH_OR_HUB_ID", "Supplies what a fine-tune's folder lacks.", "model.base")
+    trust_remote_code: bool = _option(
+        None, "Let a described checkpoint's own code run.", "model.trust_remote_code", default=False
+    )
     steering: str | None = _option("FILE", "Steer with a file from the `steer` command.", "model.steering")
     data: str | None = _option("DIR", "The folder of datasets, with coco/, pope/ and so on.", "data.root")
     suite_config: str | None = _option("FILE", "Settings (default: reliability.toml or pyproject.toml).")

@@ -34,7 +34,8 @@ def given_overrides(options: Options, overrides: Mapping[str, object]) -> list[O
     whole += [Override(_split(key), value, "overrides") for key, value in overrides.items()]
     for name, value in options.given().items():
         if setting := OPTIONS[name].metadata["setting"]:
-            whole.append(Override(_split(setting), not_blank(value, flag(name)), flag(name)))
+            checked = not_blank(value, flag(name)) if isinstance(value, str) else value
+            whole.append(Override(_split(setting), checked, flag(name)))
     given = [leaf for override in whole for leaf in _flattened(*override)]
     for first, second in combinations(given, 2):
         shorter, longer = sorted((first.key, second.key), key=len)

@@ -30,6 +30,7 @@ class Model(ABC):
     supported_fields = frozenset({"length", "seed"})  # of `Decoding`; setting any other is an error
     records: frozenset[Signal] = frozenset()  # a metric that needs another signal is skipped
     why_unrecorded = "the model does not record it"  # the reason for that skip
+    sees_later_blocks = True  # false for block diffusion
     steering: "Steering | None" = None
     image_encodings = 0  # runs of the vision tower so far
 
@@ -72,7 +73,7 @@ class Model(ABC):
     def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:
         """Fill in the family's defaults for a task, and refuse what it cannot honour."""
         defaults = getattr(self.defaults, task)
-        resolved = ResolvedDecoding.of(decoding, defaults)
+        resolved = ResolvedDecoding.of(decoding, defaults, any_length=not self.sees_later_blocks)
         fixed = self._fixed_fields(resolved)
         for name, value in decoding.over(defaults).given().items():
             if name not in self.supported_fields and value != fixed.get(name):

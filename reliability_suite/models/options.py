@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue
 
 from reliability_suite.common.validation import ConfigPath, StrictModel
+from reliability_suite.models.description import Description
 
 DType = Literal["float32", "bfloat16", "float16"]
 Source = Annotated[str, Field(min_length=1)]  # a folder or a hub id
@@ -33,6 +34,9 @@ class ModelOptions(StrictModel):
     `image_grid_pinpoints`."""
     steering: ConfigPath | None = None
     """A steering file from `reliability-suite steer`, for a masked family only."""
+    diffusion: Description | None = None
+    trust_remote_code: Annotated[bool, Field(strict=True)] = False
+    """Whether a described checkpoint's own Python files may run, to supply its network."""
 
     # MMaDA only
     image_tokenizer: Source | None = None

@@ -15,7 +15,7 @@ from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.local import LocalModel
 from reliability_suite.models.options import ModelOptions
 
-_FOR_EVERY_FAMILY = {"device", "dtype", "batch_size", "base"}
+_FOR_EVERY_FAMILY = {"device", "dtype", "batch_size", "base", "trust_remote_code"}
 NEEDS_AN_ADAPTER = "needs an adapter (docs/adapters.md)"
 
 
@@ -76,8 +76,8 @@ class StoredModel(LocalModel):
 
     @cached_property
     def _fingerprint(self) -> str:
-        # The checkpoint's hash covers the content of the base and of the image tokenizer.
-        ignored = {"device", "batch_size", "base", "image_tokenizer", "steering"}
+        # The checkpoint's hash covers the content of the base, of the image tokenizer and of any code.
+        ignored = {"device", "batch_size", "base", "image_tokenizer", "steering", "trust_remote_code"}
         options = self.options.model_dump(exclude=ignored, exclude_defaults=True)
         return hash_values(self.family, self._implementation(), self.checkpoint.digest, options)
 

@@ -19,6 +19,7 @@ from reliability_suite.errors import SettingsError
 MAX_LENGTH = 8192
 CAPTION_LENGTH = 128
 _SHORTEST_TRAJECTORY = 8
+_STEP_FIELDS = {"steps", "steps_per_block"}
 
 Task = Literal["short_answer", "trajectory", "caption"]
 Order = Literal["confidence", "margin", "entropy", "random", "left_to_right"]
@@ -35,8 +36,10 @@ class Decoding(StrictModel):
     steps: Count | None = None
     """The number of denoising steps over all blocks. By default, `length`."""
     block_length: Count | None = None
-    """The number of positions in each block (default: one block), where blocks are finished from left to
-    right and share the steps equally."""
+    """The number of positions in each block (default: a block-diffusion model's own, otherwise one block),
+    where blocks are finished from left to right and share the steps equally."""
+    steps_per_block: Count | None = None
+    """The number of denoising steps in each block, in place of `steps`."""
     order: Order | None = None
     """The remasking strategy, which decides the positions that are unmasked first: `confidence`, `margin`,
     `entropy`, `random` or `left_to_right`."""
@@ -79,12 +82,15 @@ class Decoding(StrictModel):
 
     def over(self, defaults: "Decoding") -> Self:
         """These settings, with the unset ones taken from `defaults`."""
-        return type(self)(**defaults.given() | self.given())
+        own, inherited = self.given(), defaults.given()
+        if own.keys() & _STEP_FIELDS:  # two ways to say one thing
+            inherited = {name: value for name, value in inherited.items() if name not in _STEP_FIELDS}
+        return type(self)(**inherited | own)
 
 
 # The fields that the denoising loop honours for any model, and those that need something of the model.
 LOOP_FIELDS = frozenset(
-    {"length", "steps", "block_length", "order", "schedule", "shift", "threshold"}
+    {"length", "steps", "block_length", "steps_per_block", "order", "schedule", "shift", "threshold"}
     | {"temperature", "top_k", "top_p", "seed"}
 )
 OPTIONAL_FIELDS_OFF = {"eos_penalty": 0, "prefix_cache": False, "stop": ()}
@@ -131,19 +137,28 @@ class ResolvedDecoding(BaseModel):
     seed: int = 0
 
     @classmethod
-    def of(cls, decoding: Decoding, defaults: Decoding) -> Self:
-        """Fill in `decoding`. Steps and block length follow the length unless they are set."""
+    def of(cls, decoding: Decoding, defaults: Decoding, *, any_length: bool = False) -> Self:
+        """Fill in `decoding`: by default one block, and a step for each position.
+
+        With `any_length`, as in block diffusion, the length need not be a whole number of blocks.
+        """
         if decoding.order == "left_to_right":
             decoding = decoding.over(Decoding(schedule="even"))  # one token a step, as the paper has it
         fields = decoding.over(defaults).given()
+        length, block = fields["length"], fields.setdefault("block_length", fields["length"])
+        if length % block and not any_length:
+            raise SettingsError(f"decoding: block_length {block} does not divide length {length}")
+        steps = -(-length // block) * fields.get("steps_per_block", block)
+        if fields.setdefault("steps", steps) != steps and "steps_per_block" in fields:
+            raise SettingsError(f"decoding: steps is {fields['steps']}, but steps_per_block makes {steps}")
         try:
-            return cls(**{"steps": fields["length"], "block_length": fields["length"]} | fields)
+            return cls(**fields)
         except ValidationError as error:
             raise SettingsError(f"decoding: {explain(error)}") from None
 
     @property
     def blocks(self) -> int:
-        return self.length // self.block_length
+        return -(-self.length // self.block_length)
 
     @property
     def steps_per_block(self) -> int:
@@ -151,8 +166,6 @@ class ResolvedDecoding(BaseModel):
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        if self.length % self.block_length:
-            raise ValueError(f"block_length {self.block_length} does not divide length {self.length}")
         if self.steps % self.blocks:
             raise ValueError(f"steps {self.steps} cannot be shared equally among {self.blocks} blocks")
         if (self.schedule == "shift") != (self.shift is not None):

@@ -32,6 +32,7 @@ def test_left_to_right_commits_one_token_a_step():
     [
         ({"length": 10, "block_length": 4}, "does not divide"),
         ({"length": 8, "block_length": 4, "steps": 3}, "among 2 blocks"),
+        ({"length": 8, "block_length": 4, "steps": 8, "steps_per_block": 2}, "steps_per_block makes 4"),
         ({"shift": 3}, "go together"),
         ({"schedule": "shift"}, "go together"),
         ({"order": "left_to_right", "threshold": 0.9}, "out of turn"),
@@ -40,6 +41,13 @@ def test_left_to_right_commits_one_token_a_step():
 def test_fields_that_disagree(fields, message):
     with pytest.raises(SettingsError, match=message):
         resolved(**fields)
+
+
+def test_steps_per_block_and_steps_replace_each_other():
+    per_block = Decoding(length=16, block_length=4, steps_per_block=2)
+    assert ResolvedDecoding.of(per_block, Decoding(steps=128)).steps == 8
+    assert ResolvedDecoding.of(Decoding(steps=4), per_block).steps_per_block == 1
+    assert ResolvedDecoding.of(Decoding(length=13), per_block, any_length=True).steps == 8
 
 
 def test_a_mistyped_field_suggests_the_nearest():

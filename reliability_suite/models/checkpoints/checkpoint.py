@@ -88,6 +88,10 @@ class Checkpoint:
                 raise ModelError(f"{folder.path} is half-written: it has {ADAPTER_CONFIG}, but no adapter")
         raise ModelError(f"{used[0].path} holds only {used[0].adapter_files[0].name}; {NAME_A_BASE}")
 
+    def use_code(self) -> list[Path]:
+        """Find or download the folders' Python files, which `digest` then covers. Call it before that."""
+        return [path for folder in self.folders for path in folder.code_files]
+
     @cached_property
     def digest(self) -> str:
         """A hash of every byte that can change a reply. Names and dates of folders play no part."""

@@ -73,6 +73,13 @@ class Folder:
                 self._snapshot.fetch_first(names)
         return self._use(path for names in groups if (path := self.find(*names)))
 
+    @cached_property
+    def code_files(self) -> list[Path]:
+        """Its Python files. Asking for them adds them to its hash."""
+        if self._snapshot:
+            self._snapshot.add("*.py")
+        return self._use(sorted(self.path.glob("*.py")))
+
     def without_weights(self) -> ModelError:
         """Why neither kind of weights is here."""
         if any(self.path.glob("global_step*/*_states.pt")):

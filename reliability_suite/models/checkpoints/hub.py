@@ -77,7 +77,7 @@ class Snapshot:
                 self._why_offline = str(error)
         self.folder = self._download(SETTINGS_FILES)
         for name in SUBFOLDERS:
-            self._add(f"{name}/*")
+            self.add(f"{name}/*")
         if self._why_offline and self._lookups.allowed is None and not constants.HF_HUB_OFFLINE:
             commit = self.folder.name[:7]
             sys.stderr.write(f"Using the cached {source}, at commit {commit}: {self._why_offline}\n")
@@ -85,13 +85,13 @@ class Snapshot:
     def fetch_first(self, patterns: Sequence[str]) -> None:
         """Add the files of the first pattern that matches any."""
         for pattern in patterns:
-            self._add(pattern)
+            self.add(pattern)
             if any(self.folder.glob(pattern)):
                 return
         if self._why_offline and not any(any(self.folder.glob(pattern)) for pattern in WEIGHT_FILES):
             raise self._not_cached()
 
-    def _add(self, pattern: str) -> None:
+    def add(self, pattern: str) -> None:
         # The hub client would warn of a pattern that matches nothing.
         if not self._listing or any(fnmatch(name, pattern) for name in self._listing):
             self._download([pattern], revision=self.folder.name)  # the folder is named after its commit
