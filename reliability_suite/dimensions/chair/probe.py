@@ -15,6 +15,7 @@ from reliability_suite.data.coco import Coco, CocoImage, shared_coco
 from reliability_suite.data.files import located
 from reliability_suite.data.records import read_text
 from reliability_suite.data.settings import DataSettings
+from reliability_suite.dimensions.chair.prose import is_prose, loops
 from reliability_suite.dimensions.coco import coco_downloads
 from reliability_suite.errors import DataError
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
@@ -26,6 +27,7 @@ from reliability_suite.scoring import Vocabulary, find_objects
 from reliability_suite.scoring.reply import own_text
 
 OBJECT_LIST, BUILT_IN = "object list", "built in"  # a key among the data hashes, and its usual value
+_WORDS_PER_OBJECT = 10  # a list of objects has fewer
 
 
 def count_words(caption: str) -> int:
@@ -193,7 +195,9 @@ class Chair(Probe[ChairCase, ChairItem]):
         )
 
     def makes_sense(self, reply: str, prompt: str) -> bool:
-        return bool(find_objects(reply, self.vocabulary))
+        """Prose, or a list of objects. A sound caption may name none, and gibberish may name a few."""
+        text, objects = own_text(reply), len(find_objects(reply, self.vocabulary))
+        return not loops(text) and (is_prose(text) or count_words(reply) < _WORDS_PER_OBJECT * objects)
 
     def pinned(self, item: ChairItem) -> ChairItem:
         scored = {position for mention in item.mentions for position in mention.positions}

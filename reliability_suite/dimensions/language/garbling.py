@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from reliability_suite.dimensions.chair.prose import FUNCTION_WORDS
 from reliability_suite.dimensions.language.rules import QUOTED, covered_by
 from reliability_suite.scoring.reply import own_text
-from reliability_suite.scoring.words import word_set
 
 VERSION = 1  # raise it when a change here can alter a score
 LONGEST = 4000  # characters that are read
@@ -17,10 +17,6 @@ _SURPLUS_SPACE = re.compile(r"(?<=[ \t])[ \t]|\r")
 _REST_OF_A_LOOP = re.compile(r"(.{1,40}?)\1{7}(\1+)")  # a rule finds loops, and they are long to read
 _UNIT = re.compile(r"[^\W_]+(?:['\u2019-][^\W_]+)*|[.,;:!?]")
 _COMMON_WORD = re.compile(r"[a-z][a-z'\u2019-]*")
-_FUNCTION_WORDS = word_set(
-    "a an the of in on at to with by for from and or but is are was were be been being has have had it its"
-    " this that these those there their they he she his her them as which who while can into"
-)
 
 # The surprisal, in nats, that fluent text stays under. Word order shows in function words, while a name is
 # a surprise wherever it stands.
@@ -78,7 +74,7 @@ def _allowances(text: str) -> Iterator[tuple[re.Match[str], int]]:
     for unit in _UNIT.finditer(text):
         if quoted[unit.start()]:  # as the text of a sign is
             yield unit, _NAME
-        elif unit[0].lower() in _FUNCTION_WORDS:
+        elif unit[0].lower() in FUNCTION_WORDS:
             yield unit, _FUNCTION_WORD
         elif _COMMON_WORD.fullmatch(unit[0]):
             yield unit, _WORD
