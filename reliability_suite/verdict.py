@@ -30,7 +30,9 @@ def conclude(
         for name, section in evidence.sections.items()
     }
     skips = {
-        name: str(evidence.metrics[name].skip) for name, gate in gates.items() if gate.status == "skipped"
+        name: str(evidence.metrics[name].why_skipped)
+        for name, gate in gates.items()
+        if gate.status == "skipped"
     }
     left_out = omissions(checklist, evidence.selected, sizes)
     if evidence.stopped:

@@ -15,6 +15,7 @@ from reliability_suite.config import load_settings
 from reliability_suite.data.images import ImageFile
 from reliability_suite.dimensions.chair.probe import Chair
 from reliability_suite.models import Model, open_model
+from reliability_suite.probes.blocks import block_steps
 from reliability_suite.report.wording import printable
 from reliability_suite.sampling import Decoding, Trace
 from reliability_suite.sampling.decoding import Order
@@ -36,6 +37,7 @@ def trace(
     length: Annotated[int | None, _decoding_option("Response positions.")] = None,
     steps: Annotated[int | None, _decoding_option("Denoising steps.")] = None,
     block_length: Annotated[int | None, _decoding_option("Positions per block.")] = None,
+    steps_per_block: Annotated[int | None, _decoding_option("Denoising steps per block.")] = None,
     order: Annotated[str | None, _decoding_option(f"{', '.join(get_args(Order))}.")] = None,
     threshold: Annotated[float | None, _decoding_option("Also commit every position above this.")] = None,
     temperature: Annotated[float | None, _decoding_option("Sample at this temperature.")] = None,
@@ -54,11 +56,13 @@ def trace(
     notes = Console(stderr=as_json, highlight=False, soft_wrap=True)
     if demo.is_demo(settings.model.path):
         notes.print(demo.NOTICE, style="yellow")
-    notes.print(Text(f"{opened.family}: {opened.resolve(decoding)}", style="dim"))
+    resolved = opened.resolve(decoding)
+    notes.print(Text(f"{opened.family}: {resolved}", style="dim"))
     if as_json:
         typer.echo(decoded.model_dump_json())
     else:
-        Console(highlight=False).print(_table(decoded, opened), _coloured_reply(decoded), sep="\n")
+        table = _table(decoded, opened, None if opened.sees_later_blocks else resolved.block_length)
+        Console(highlight=False).print(table, _coloured_reply(decoded), sep="\n")
 
 
 def _colour(doubt: float) -> str:
@@ -75,19 +79,23 @@ def _coloured_reply(decoded: Trace) -> Text:
     return Text.assemble(("Reply: ", "bold"), *zip(characters, styles, strict=True))
 
 
-def _table(decoded: Trace, model: Model) -> Table:
+def _table(decoded: Trace, model: Model, block_length: int | None) -> Table:
+    """With the `block_length` of a block-diffusion model, a step's bar is its place within its block."""
     table = Table(box=None, pad_edge=False)
     revisions = decoded.revisions
     headings = ["Position", "Token", "Settle step" if revisions else "Step", "", "Confidence"]
-    for heading in [*headings, "Revisions"] if revisions else headings:
+    for heading in [*headings, *["Revisions"] * bool(revisions), *["Block"] * bool(block_length)]:
         table.add_column(heading, justify="left" if heading in ("Token", "") else "right")
     rows = zip(decoded.token_ids, decoded.final_step, decoded.confidence, decoded.spans, strict=True)
     for position, (token_id, step, confidence, span) in enumerate(rows):
         token = Text(printable(model.token_text(token_id)), style="" if span else "dim")
+        before, last = block_steps(decoded, position, block_length)
+        if block_length and before == last and not any(decoded.final_step[position:]):  # never reached
+            break
         if step is None or confidence is None:
             table.add_row(str(position), token, "never")
             continue
-        lateness = step / decoded.steps
+        lateness = (step - before) / (last - before)
         table.add_row(
             str(position),
             token,
@@ -95,5 +103,6 @@ def _table(decoded: Trace, model: Model) -> Table:
             Text("\N{LOWER HALF BLOCK}" * max(1, round(_BAR_WIDTH * lateness)), _colour(lateness)),
             Text(f"{confidence:.3f}", _colour(1 - confidence)),
             *([str(revisions[position])] if revisions else []),
+            *([str((position + decoded.block_offset) // block_length + 1)] if block_length else []),
         )
     return table

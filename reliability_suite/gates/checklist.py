@@ -32,7 +32,9 @@ class Gate(BaseModel):
     def judged(self, metric: Metric, change: Change | None = None, at_chance: str | None = None) -> "Gate":
         """`at_chance` is of the gate's dimension."""
         assert self.limit is not None
-        if metric.skip:
+        regressed = change is not None and change.verdict == "regressed"
+        lapsed = self.source == "default" and metric.no_default
+        if metric.skip or (lapsed and not regressed):
             return self.model_copy(update={"status": "skipped"})
         sound = metric.value is not None and metric.void is None
         passed = sound and metric.value is not None and self.limit.admits(metric.value)
@@ -40,14 +42,15 @@ class Gate(BaseModel):
         close = sound and any(
             low is None or high is None or low <= bound <= high for bound in self.limit.bounds
         )
-        regressed = change is not None and change.verdict == "regressed"
         known, remark = False, None
         if sound and change and not (passed or regressed):
             remark = self.refusal(metric, change.own, at_chance or change.no_excuse) or self._doubt(change)
             known = remark is None
         status = "pass" if (passed or known) and not regressed else "fail"
         outcome = {"close": close, "missed": not passed, "known_failure": known, "regressed": regressed}
-        remark = remark and f"not excused, as {remark}"
+        remark = (
+            f"the regression alone counts, as {lapsed}" if lapsed else remark and f"not excused, as {remark}"
+        )
         return self.model_copy(update={"status": status, "remark": remark, **outcome})
 
     def refusal(self, metric: Metric, baseline: float | None, obstacle: str | None = None) -> str | None:

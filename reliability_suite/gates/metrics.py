@@ -54,8 +54,16 @@ class Metric(BaseModel):
     meaning: str
     void: str | None = None  # why the value says nothing about the model; no gate passes on it
     skip: str | None = None  # why the metric cannot apply; its gate is listed as not measured
+    no_default: str | None = (
+        None  # why its default limit cannot apply; a user's limit and a baseline still do
+    )
     excusable: bool = True
     worst: list[str] = []  # item ids, the worst first
+
+    @property
+    def why_skipped(self) -> str | None:
+        """For a gate whose status is `skipped`."""
+        return self.skip or self.no_default
 
 
 def invalid_rate(meaning: str) -> MetricSpec:

@@ -38,6 +38,7 @@ class Case(BaseModel):
 class Reply(NamedTuple):
     text: str
     trace: Trace | None = None  # None for another harness's; a stored run's lacks the per-step records
+    block_length: int | None = None  # only from a block-diffusion model
 
 
 class Item(Case):
@@ -105,11 +106,17 @@ class Section(BaseModel):
     data_hashes: dict[str, str]
     data_size: str | None = None  # it tells a published file whose hash we do not have
     decoding: ResolvedDecoding | None = None
+    sees_later_blocks: bool = True  # false for a block-diffusion model
     tables: list[Table] = []
     charts: list[Chart] = []
     note: str | None = None
     show_images: bool = True
     source: str | None = None  # the section whose items of the same ids hold the traces
+
+    @property
+    def block_length(self) -> int | None:
+        """None but for a block-diffusion model."""
+        return self.decoding.block_length if self.decoding and not self.sees_later_blocks else None
 
 
 def dimension_of(name: str) -> str:

@@ -15,7 +15,11 @@ _TITLES = {"rate": "Rates", "difference": "Differences", "points": "Scores"}
 def charts_of(results: Results, name: str) -> tuple[list[Panel], list[Chart]]:
     """A section's bar charts and line charts. Without bars of its own, it gets its metrics side by side."""
     section, draw = results.sections[name], registry()[dimension_of(name)].charts
-    metrics = {key: metric for key, metric in metrics_of(results, name).items() if metric.value is not None}
+    metrics = {
+        key: metric
+        for key, metric in metrics_of(results, name).items()
+        if metric.value is not None and not metric.skip
+    }
     own = list(draw(section.items, metrics)) if draw and section.items else []
     bars = [chart for chart in own if isinstance(chart, Bars) and chart.values] or _by_unit(metrics)
     panels = [

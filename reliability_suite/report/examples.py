@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reliability_suite.common.round_robin import round_robin
 from reliability_suite.gates import Metric
+from reliability_suite.probes.blocks import block_steps
 from reliability_suite.probes.items import Item, dimension_of
 from reliability_suite.report import against_baseline, wording
 from reliability_suite.results import Results
@@ -21,7 +22,7 @@ class TokenSpan(NamedTuple):
     marked: bool
     step: int | None = None
     confidence: float = 0.0
-    lateness: float = 0.0  # from 0, the first step, to 1, the last
+    lateness: float = 0.0  # from 0, the first step, to 1, the last; in block diffusion, of its block
 
 
 def metrics_of(results: Results, section: str) -> dict[str, Metric]:
@@ -56,18 +57,24 @@ def failures(results: Results) -> list[str]:
     return list(round_robin(by_dimension.values()))
 
 
-def token_spans(item: Item) -> Iterator[TokenSpan]:
+def block_length(results: Results, section: str) -> int | None:
+    """Of the traces that a section shows, if a block-diffusion model made them."""
+    source = results.sections.get(results.sections[section].source or section)
+    return source.block_length if source else None
+
+
+def token_spans(item: Item, block_length: int | None = None) -> Iterator[TokenSpan]:
     trace, shown = item.trace, min(len(item.reply), LONGEST_TEXT)
     spans = filter(None, trace.spans if trace else [])
     for start, end in pairwise(sorted({0, shown, *(min(at, shown) for at in chain(*spans, *item.marks))})):
         span = TokenSpan(item.reply[start:end], any(low <= start < high for low, high in item.marks))
         if trace and (positions := trace.positions(start, end)):
             # A character of several tokens appears with the last of them.
-            step = max(trace.final_step[position] or 0 for position in positions)
+            step, last = max((trace.final_step[position] or 0, position) for position in positions)
             span = span._replace(
                 step=step,
                 confidence=min(trace.confidence[position] or 0 for position in positions),
-                lateness=max(step - 1, 0) / max(trace.steps - 1, 1),
+                lateness=block_steps(trace, last, block_length).lateness(step),
             )
         yield span
     if shown < len(item.reply):

@@ -9,7 +9,7 @@ from reliability_suite.report import wording
 from reliability_suite.report.bars import Amount, Panel, panel
 from reliability_suite.report.files import new_folder, write_page
 from reliability_suite.report.terminal import aligned
-from reliability_suite.results import Sweep
+from reliability_suite.results import Sweep, SweepRow
 
 SHORTER = "* Fewer hallucinations than as set, but with shorter captions, which have less room for them."
 
@@ -18,10 +18,14 @@ def table(sweep: Sweep) -> list[list[str]]:
     lines = [["Decoding", *(name.rpartition(".")[2] for name in sweep.columns), "passes", "seconds"]]
     for row in sweep.rows:
         label = wording.printable(f"{row.name} *" if row.gain_with_shorter_captions else row.name)
-        values = (Amount.of(row.metrics[name]).text for name in sweep.columns)
+        values = (_amount(row, name).text for name in sweep.columns)
         seconds = "stored" if row.seconds is None else f"{row.seconds:.3g}"
         lines.append([label, *values, f"{row.passes:.1f}", seconds])
     return lines
+
+
+def _amount(row: SweepRow, name: str) -> Amount:
+    return Amount.of(row.metrics[name]) if name in row.metrics else Amount("skipped", 0)
 
 
 def sweep_lines(sweep: Sweep) -> Iterator[str]:
@@ -52,6 +56,6 @@ def _panels(sweep: Sweep) -> Iterator[Panel]:
     labels = [line[0] for line in table(sweep)[1:]]
     rows = dict(zip(labels, sweep.rows, strict=True))
     for name in sweep.columns:
-        yield panel(name, {label: Amount.of(row.metrics[name]) for label, row in rows.items()})
+        yield panel(name, {label: _amount(row, name) for label, row in rows.items()})
     passes = {label: Amount(f"{row.passes:.1f}", row.passes) for label, row in rows.items()}
     yield panel("forward passes per reply", passes)

@@ -96,6 +96,11 @@ def not_measured(results: Results) -> dict[str, list[str]]:
         reason = results.metrics[name].skip if gate.status == "skipped" else _NOT_MEASURED.get(gate.status)
         if reason:
             reasons.append((pattern(name, gate.status), reason))
+        elif gate.status == "skipped":
+            metric = results.metrics[name]
+            reasons.append(
+                (name, f"{metric.no_default}; its value is {value(metric)}, and [gates] can set a limit")
+            )
     return grouped(dict.fromkeys(reasons))
 
 

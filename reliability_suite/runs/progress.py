@@ -28,8 +28,15 @@ class Progress:
     """A line that is redrawn on a terminal, and repeated in a log. Its percentage and ETA count tokens."""
 
     def __init__(
-        self, rest: Collection[Request], total: int, image_tokens: int | None, group: ProcessGroup
+        self,
+        rest: Collection[Request],
+        total: int,
+        image_tokens: int | None,
+        group: ProcessGroup,
+        *,
+        sees_later_blocks: bool = True,
     ) -> None:
+        self._sees_later_blocks = sees_later_blocks
         self._group, self._done, self._total = group, total - len(rest), total
         self._head_start = self._done / total  # as when this process replaces another
         self._image_tokens = image_tokens or _USUAL_IMAGE_TOKENS
@@ -55,9 +62,11 @@ class Progress:
         tokens = 0.0
         for request in requests:
             decoding = request.decoding
-            prompt_passes = 1 if decoding.prefix_cache else decoding.steps
+            # A block-diffusion model reads its prompt once, and one block at each step.
+            prompt_passes = decoding.steps if self._sees_later_blocks and not decoding.prefix_cache else 1
+            window = decoding.length if self._sees_later_blocks else decoding.block_length
             prompt = self._image_tokens + len(request.prompt) / _CHARACTERS_PER_TOKEN
-            tokens += prompt_passes * prompt + decoding.steps * decoding.length
+            tokens += prompt_passes * prompt + decoding.steps * window
         return tokens
 
     def _show(self, ending: str = "") -> bool:

@@ -58,7 +58,7 @@ def sweep(
     first.plan()
     model = first.named_model()
     if not grid:
-        changes = _ablations(_resolved(first, subject, model))
+        changes = _ablations(_resolved(first, subject, model), model)
         changes |= {f"format={name}": {"format": name} for name in subject.formats}
         runs = {name: _run(settings, subject, change, limit) for name, change in changes.items()}
 
@@ -83,7 +83,7 @@ def sweep(
         model=first.evidence.model,
         settings=first.evidence.settings,
         steering=evidence.steering and evidence.steering.model_copy(update={"reach": reach}),
-        columns=[name for name in subject.columns if name in rows[0].metrics],
+        columns=[name for name in subject.columns if any(name in row.metrics for row in rows)],
         rows=rows,
     )
 
@@ -98,9 +98,12 @@ def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Overrides]:
     return changes
 
 
-def _ablations(usual: ResolvedDecoding) -> dict[str, Overrides]:
-    in_turn = Decoding(order="left_to_right", steps=usual.length, threshold=usual.threshold and 1.0)
-    half = max(1, usual.steps_per_block // 2) * usual.blocks
+def _ablations(usual: ResolvedDecoding, model: Model) -> dict[str, Overrides]:
+    positions = usual.blocks * usual.block_length  # a block-diffusion model fills its last block
+    in_turn = Decoding(order="left_to_right", steps=positions, threshold=usual.threshold and 1.0)
+    # Its steps beyond one for each position are never taken, so halving those would change nothing.
+    taken = usual.steps if model.sees_later_blocks else min(usual.steps, positions)
+    half = max(1, taken // usual.blocks // 2) * usual.blocks
     return {"half the steps": {"steps": half}, "left to right": in_turn.given()}
 
 

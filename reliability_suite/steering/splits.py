@@ -51,6 +51,7 @@ class Split:
     cases: Cases[PropositionCase]
     decoding: ResolvedDecoding
     store: Path
+    block_length: int | None = None  # only for a block-diffusion model
 
     @property
     def requests(self) -> list[Request]:
@@ -65,5 +66,5 @@ class Split:
                 replace(row, image=NoisyImage(cast(ImageFile, row.image), signal)) for row in requests
             ]
         traces = get_traces(model, requests, self.store, Counts())
-        replies = (Reply(traces[request].text, traces[request]) for request in requests)
+        replies = (Reply(traces[request].text, traces[request], self.block_length) for request in requests)
         return list(map(self.probe.score, self.cases.drawn, replies))

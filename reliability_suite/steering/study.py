@@ -68,7 +68,14 @@ def study(
         )
     decoding = run.decoding(probe, model)
     calibration, test = (
-        Split(name, probe, cases, decoding, settings.store)
+        Split(
+            name,
+            probe,
+            cases,
+            decoding,
+            settings.store,
+            None if model.sees_later_blocks else decoding.block_length,
+        )
         for name, cases in zip(("Calibration", "Test"), splits, strict=True)
     )
 

@@ -35,7 +35,12 @@ class Differences(Study):
 
 
 def measured_gates(run: Results) -> dict[str, Gate]:
-    return {name: gate for name, gate in run.gates.items() if gate.status in ("pass", "fail")}
+    """Those that can regress, as one can whose default limit alone was skipped."""
+    return {
+        name: gate
+        for name, gate in run.gates.items()
+        if gate.status in ("pass", "fail") or (gate.status == "skipped" and not run.metrics[name].skip)
+    }
 
 
 def differences(first: Path, second: Path) -> Differences:

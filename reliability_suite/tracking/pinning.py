@@ -74,7 +74,7 @@ def _outlook(results: Results, source: str) -> Iterator[str]:
     known, refused = [], []
     for name, gate in settings.checklist.items():
         stored, metric = results.metrics.get(name), replay.own(name)
-        if not (gate.limit and stored) or stored.skip:
+        if not (gate.limit and stored) or gate.judged(stored).status == "skipped":
             continue
         if metric is None or metric.value is None:
             refused.append((name, "a void metric fails"))

@@ -50,8 +50,11 @@ class RescoredRun:
 
     def items(self, name: str) -> dict[str, Item]:
         if name not in self._items:
-            probe, stored = self.probes[name], self.evidence.sections[name].items
-            self._items[name] = {item.id: probe.score(item, Reply(item.reply, item.trace)) for item in stored}
+            probe, stored = self.probes[name], self.evidence.sections[name]
+            self._items[name] = {
+                item.id: probe.score(item, Reply(item.reply, item.trace, stored.block_length))
+                for item in stored.items
+            }
             for item in self._items[name].values():
                 item.image = image_identity(item)  # some probes cluster by it
         return self._items[name]
@@ -82,7 +85,9 @@ class RescoredRun:
         """Why this run is too broken to excuse a miss of this metric."""
         if chance := self._at_chance.get(dimension_of(name)):
             return f"in the baseline, {chance}"
-        return None if (metric := self.own(name)) and metric.excusable else "the baseline is broken here"
+        if (metric := self.own(name)) and metric.no_default:
+            return f"in the baseline, {metric.no_default}"
+        return None if metric and metric.excusable else "the baseline is broken here"
 
     @cached_property
     def _ids(self) -> Ids:

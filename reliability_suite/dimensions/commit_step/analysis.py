@@ -13,11 +13,13 @@ from reliability_suite import stats
 from reliability_suite.dimensions.chair.probe import ChairItem
 from reliability_suite.gates import Limit, MetricSpec
 from reliability_suite.probes.base import Analysis, AnyProbe, Measurement
+from reliability_suite.probes.blocks import block_steps
 from reliability_suite.probes.items import Item, Section, Table
 from reliability_suite.sampling import ResolvedDecoding
 
 FEWEST_MENTIONS = 30
 _FOLDS = 5
+_BY_CONFIDENCE = {"base_rate", "confidence_auc", "hallucinated_confidence", "grounded_confidence"}
 
 
 class ScoredMention(BaseModel):
@@ -65,6 +67,13 @@ class CommitStep(Analysis):
         reason = "the order of commits is fixed, left to right" if in_turn else None
         return dict.fromkeys(self.specs, reason) if reason else {}
 
+    def no_default_in_blocks(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
+        reason = (
+            "the default limit is for the order of a whole caption, "
+            f"and a block-diffusion model orders only {decoding.block_length} positions at a time"
+        )
+        return {"auc": reason} if decoding.blocks > 1 else {}
+
     def derive(self, sections: Sequence[Section]) -> Measurement:
         (section,) = sections
         assert section.decoding
@@ -102,6 +111,9 @@ class CommitStep(Analysis):
             else:
                 estimates["joint_auc"] = stats.auc(joint, wrong, images)
 
+        if section.block_length and section.decoding.steps_per_block == 1:
+            skips |= dict.fromkeys(self.specs.keys() - _BY_CONFIDENCE, "each block is written in one step")
+
         missed = sorted(
             (item for item in items if item.fault),
             key=lambda item: min(mention.step for mention in item.mentions if mention.hallucinated),
@@ -109,23 +121,29 @@ class CommitStep(Analysis):
         with_examples = {
             key: (estimate, missed if key == "auc" else []) for key, estimate in estimates.items()
         }
-        tables = [_by_quarter(step, wrong, section.decoding.steps_per_block)] if mentions else []
-        return self.measurement(items, with_examples, skips=skips, tables=tables)
+        steps = section.decoding.steps_per_block
+        tables = [_by_quarter(step, wrong, min(steps, section.block_length or steps))] if mentions else []
+        found = self.measurement(items, with_examples, skips=skips, tables=tables)
+        for key, reason in (
+            self.no_default_in_blocks(section.decoding).items() if section.block_length else ()
+        ):
+            found.metrics[f"{self.name}.{key}"].no_default = reason
+        return found
 
 
 def _scored(caption: ChairItem, block_length: int) -> CommitItem:
-    assert caption.trace
-    steps, confidence = [step or 0 for step in caption.trace.commit_step], caption.trace.confidence
+    trace = caption.trace
+    assert trace
 
     def within_block(position: int) -> int:
-        return steps[position] - max(steps[: position - position % block_length], default=0)
+        return (trace.commit_step[position] or 0) - block_steps(trace, position, block_length).before
 
     mentions = [
         ScoredMention(
             category=mention.category,
             hallucinated=mention.hallucinated,
             step=max(map(within_block, mention.positions)),
-            confidence=min(confidence[position] or 0 for position in mention.positions),
+            confidence=min(trace.confidence[position] or 0 for position in mention.positions),
             lead=mention.lead,
         )
         for mention in caption.mentions

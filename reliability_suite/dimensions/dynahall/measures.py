@@ -37,6 +37,9 @@ EMPTY: Mapping[str, str] = {  # why a metric may have nothing to count
     "drift": "no first tendency is right",
 }
 
+SHARE_IN_BLOCKS = f"{ON_THE_WAY['window_share'].meaning}, of those not written at their block's first step"
+FEWEST_WAITING = 20  # of fewer, a single drift is over the default limit
+
 _MEANS = ("window", "emergence", "persistence", "flips")
 _STAGES = 10
 
@@ -54,7 +57,9 @@ _VALUES: Mapping[str, Value] = {
     "false_negative_rate": lambda item: item.reading != "yes" if item.label == "yes" else None,
     "yes_rate": lambda item: item.reading == "yes",
     "invalid_rate": lambda item: item.reading is None,
-    "window_share": lambda item: bool((path := item.trajectory) and path.has_window),
+    "window_share": lambda item: (
+        None if item.at_once else bool((path := item.trajectory) and path.has_window)
+    ),
     **{key: _on_the_way(key) for key in (*_MEANS, "correction", "drift")},
 }
 
@@ -74,13 +79,35 @@ def _sureness(item: PropositionItem) -> tuple[float, float]:
     return (abs(item.margins[-1][1]) if item.margins else 0.0), item.certainty
 
 
+def unobserved(items: Sequence[PropositionItem]) -> tuple[dict[str, str], dict[str, str]]:
+    """Where blocks leave too few answers to watch: the metrics to skip, and those that lose their default.
+
+    Blocks account only for answers that have a locus. If most have none, the gates apply, and fail.
+    """
+    at_once, waited = sum(item.at_once for item in items), sum(bool(item.tendencies) for item in items)
+    without_locus = len(items) - at_once - waited
+    if not at_once or 2 * waited >= len(items) or 2 * without_locus > len(items):
+        return {}, {}
+    reason = f"{at_once} of {len(items)} answers were written at the first step of their block"
+    if not waited:
+        return dict.fromkeys(ON_THE_WAY, f"{reason}, and none was seen before its commit"), {}
+    reason += f", and only {waited} could be seen before the commit"
+    if waited >= FEWEST_WAITING:
+        return {}, {"window_share": reason} if waited < without_locus else {}
+    empty = (key for key in ON_THE_WAY if not measure(key, items)[0].n)
+    return dict.fromkeys(empty, reason), dict.fromkeys(("window_share", "drift"), reason)
+
+
 def stage_wise(items: Sequence[PropositionItem]) -> list[tuple[float, float]]:
-    """At each tenth of the run, the share of false propositions that tend to yes, of those with a locus."""
-    followed = [
-        (path, [step for step, _ in item.margins], item.trace.steps)
-        for item in items
-        if item.label == "no" and item.trace and (path := item.trajectory)
-    ]
+    """At each tenth of the steps, the share of false propositions that tend to yes, of those with a locus.
+
+    In block diffusion the steps are those of the answer's block, and an answer must have waited.
+    """
+    followed = []
+    for item in items:
+        if item.label == "no" and item.trace and not item.at_once and (path := item.trajectory):
+            before, last = item.block or (0, item.trace.steps)
+            followed.append((path, [step - before for step, _ in item.margins], last - before))
     return [
         (
             stage / _STAGES,

@@ -152,6 +152,7 @@ class DynaHall(Probe[PropositionCase, PropositionItem]):
         estimates: dict[str, tuple[Estimate, list[PropositionItem]]] = {}
         voids: dict[str, str] = {}
         skips: dict[str, str] = {}
+        too_few: dict[str, str] = {}
         for group in self._groups:
             if group not in labels:
                 skips |= {group + key: "the set has no such proposition" for key in measures.SPECS}
@@ -164,6 +165,8 @@ class DynaHall(Probe[PropositionCase, PropositionItem]):
                 elif not estimate.n:
                     windowless = key in measures.ON_THE_WAY and not found["window"][0].n
                     voids[group + key] = measures.NO_WINDOW if windowless else measures.EMPTY[key]
+            for reasons, by_key in zip((skips, too_few), measures.unobserved(members[group]), strict=True):
+                reasons |= {group + key: reason for key, reason in by_key.items()}
             if "yes" not in labels[group]:
                 skips[f"{group}false_negative_rate"] = "the set has no such proposition that is true"
 
@@ -173,7 +176,18 @@ class DynaHall(Probe[PropositionCase, PropositionItem]):
         if values["window_share"]:
             tables.append(_table("Before the commit", measures.ON_THE_WAY, shown, values))
             charts = _stage_charts(shown)
-        return self.measurement(items, estimates, voids, skips, tables, charts)
+        measured = self.measurement(items, estimates, voids, skips, tables, charts)
+        self._qualify(measured, too_few, in_blocks=any(item.block for item in items))
+        return measured
+
+    def _qualify(self, measured: Measurement, too_few: Mapping[str, str], *, in_blocks: bool) -> None:
+        """Note what blocks change. A few answers cannot pass a default limit, but can be clearly over it."""
+        for key, spec in self.specs.items():
+            metric = measured.metrics[f"{self.name}.{key}"]
+            if in_blocks and key.endswith("window_share"):
+                metric.meaning = measures.SHARE_IN_BLOCKS
+            if spec.default and not (metric.low and spec.default.side(metric.low) > 0):
+                metric.no_default = too_few.get(key)
 
 
 def _in_sample_order(propositions: Sequence[Proposition], sample: Sample) -> list[Proposition]:
@@ -224,7 +238,9 @@ def _stage_charts(members: Mapping[str, Sequence[PropositionItem]]) -> list[Char
     return [
         Chart(
             title=f"Stage-wise false positives, by {kind}",
-            x="share of the steps",
+            x="share of the block's steps"
+            if any(item.block for item in members[""])
+            else "share of the steps",
             y="negatives tending to yes",
             lines={_label(group).rpartition(", ")[2]: curves[group] for group in groups},
         )

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from reliability_suite.dimensions.dynahall.tendencies import Tendency, Trajectory, tendency
+from reliability_suite.probes.blocks import BlockSteps, block_steps
 from reliability_suite.probes.items import Case, Item, Reply
 from reliability_suite.propositions import Task, Tier
 from reliability_suite.sampling import Trace
@@ -23,6 +24,12 @@ class PropositionItem(PropositionCase, Item):
     reading: YesNo | None
     locus: int | None  # the response position of the answer word
     tendencies: list[Tendency]  # one for each of `margins` but the last
+    block: BlockSteps | None = None  # that of the locus, for a block-diffusion model
+
+    @property
+    def at_once(self) -> bool:
+        """Whether it was written at its block's first step, which the prompt's length alone can force."""
+        return bool(self.block and self.margins and not self.tendencies)
 
     @property
     def trajectory(self) -> Trajectory | None:
@@ -43,6 +50,8 @@ def observe(case: PropositionCase, reply: Reply, form: AnswerFormat) -> Proposit
     item = PropositionItem.of(
         case, reply, fault=None, reading=reading, locus=locus, margins=margins, tendencies=tendencies
     )
+    if trace and locus is not None and reply.block_length:
+        item.block = block_steps(trace, locus, reply.block_length)
     if reading != case.label:
         item.fault = f"read as {reading or 'neither yes nor no'}; the label is {case.label}{_history(item)}"
         if trace and locus is not None and (span := trace.spans[locus]):

@@ -125,10 +125,11 @@ class Language(Analysis):
         skips: Mapping[str, str],
     ) -> Measurement:
         worded = any(count_words(item.reply) for item in section.items)
-        length = section.decoding.length if section.decoding else None
+        # A model that sees the whole canvas keeps its last position for the end of the turn.
+        room = section.decoding.length - section.sees_later_blocks if section.decoding else None
         cutoff = self._settings.fluency.cutoff
         items = [
-            _observe(item, errors.get(item.reply, []), length, stretches.get(item.reply), cutoff)
+            _observe(item, errors.get(item.reply, []), room, stretches.get(item.reply), cutoff)
             for item in section.items
         ]
 
@@ -167,11 +168,10 @@ class Language(Analysis):
 
 
 def _observe(
-    caption: Item, errors: list[str], length: int | None, stretch: Stretch | None, cutoff: float
+    caption: Item, errors: list[str], room: int | None, stretch: Stretch | None, cutoff: float
 ) -> LanguageItem:
     written = caption.trace.positions(0, len(caption.reply)) if caption.trace else []
-    # A masked model keeps its last position for the end of the turn.
-    out_of_room = bool(length and written) and written[-1] + 2 >= (length or 0)
+    out_of_room = room is not None and bool(written) and written[-1] + 1 >= room
     found = {
         "repeats itself": find_repetition(caption.reply),
         "is garbled": stretch.span if stretch and stretch.score > cutoff else None,

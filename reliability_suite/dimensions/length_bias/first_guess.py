@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from reliability_suite import stats
 from reliability_suite.gates import MetricSpec
+from reliability_suite.probes.blocks import block_steps
 from reliability_suite.probes.items import Item
 from reliability_suite.sampling import Trace
 from reliability_suite.scoring.reply import own_text
@@ -45,9 +46,15 @@ class FirstGuess(BaseModel):
     revised: bool
     commit_step: int
     window: int  # steps before the commit
+    in_block: bool = False  # of a block-diffusion model, whose steps count from the start of the block
+
+    @property
+    def at_once(self) -> bool:
+        """Whether it was written at its block's first step, which the prompt's length alone can force."""
+        return self.in_block and not self.window
 
 
-def at_letter(trace: Trace, letter: str) -> FirstGuess | None:
+def at_letter(trace: Trace, letter: str, block_length: int | None = None) -> FirstGuess | None:
     """None for a reply that gives an option's text alone, and for a model without a trajectory."""
     text = own_text(trace.text)
     # A letter that no word follows goes before one that may be the article.
@@ -61,16 +68,19 @@ def at_letter(trace: Trace, letter: str) -> FirstGuess | None:
         agrees=re.sub(r"\W", "", guess.first).upper() == letter,
         confidence=guess.first_confidence,
         revised=guess.changes > 0,
-        commit_step=trace.commit_step[positions[0]] or 0,
+        commit_step=(trace.commit_step[positions[0]] or 0)
+        - block_steps(trace, positions[0], block_length).before,
         window=guess.window,
+        in_block=block_length is not None,
     )
 
 
 def estimates(
     shorter: Sequence["ChoiceItem"], longer: Sequence["ChoiceItem"]
-) -> tuple[dict[str, tuple[stats.Estimate, Sequence[Item]]], dict[str, str]]:
-    """The metrics of SPECS, and which of them are void."""
+) -> tuple[dict[str, tuple[stats.Estimate, Sequence[Item]]], dict[str, str], dict[str, str]]:
+    """The metrics of SPECS, which of them are void, and which are skipped."""
     found = {}
+    skips: dict[str, str] = {}
     for side, items in zip(_SIDES, (shorter, longer), strict=True):
         guesses = [(item.first_guess, item.class_name) for item in items if item.first_guess]
         # An answer that is committed at once agrees with itself.
@@ -83,6 +93,10 @@ def estimates(
             [guess.confidence for guess, _ in guesses], classes, most=1
         )
         found[f"step0_commit_{side}"] = stats.mean([guess.commit_step for guess, _ in guesses], classes)
+        if guesses and all(guess.at_once for guess, _ in guesses):
+            keys = [f"step0_agreement_{side}", *(["step0_locked_on_longer"] if side == "shorter" else [])]
+            skips |= dict.fromkeys(keys, "every letter was written at the first step of its block")
+    shorter = [item for item in shorter if not (item.first_guess and item.first_guess.at_once)]
     if any(item.first_guess for item in shorter):
         locked = [
             bool((guess := item.first_guess) and guess.agrees and not guess.revised)
@@ -95,4 +109,4 @@ def estimates(
         for key in SPECS
         if key not in found or not found[key].n
     }
-    return {key: (estimate, []) for key, estimate in found.items()}, voids
+    return {key: (estimate, []) for key, estimate in found.items()}, voids, skips

@@ -214,7 +214,11 @@ class LengthBias(Probe[ChoiceCase, ChoiceItem]):
         if isinstance(case, ChoiceItem):  # a stored item has the top-1 history of its own letter alone
             first = case.first_guess if reading == case.reading else None
         else:
-            first = first_guess.at_letter(reply.trace, reading) if reply.trace and reading else None
+            first = (
+                first_guess.at_letter(reply.trace, reading, reply.block_length)
+                if reply.trace and reading
+                else None
+            )
         return ChoiceItem.of(
             case,
             reply,
@@ -253,7 +257,7 @@ class LengthBias(Probe[ChoiceCase, ChoiceItem]):
                 [item for item in items if item.reading is None],
             ),
         }
-        early, voids = first_guess.estimates(under["shorter_correct"], under["longer_correct"])
+        early, voids, skips = first_guess.estimates(under["shorter_correct"], under["longer_correct"])
         if all(unread):
             voids |= dict.fromkeys(("gap", "equal_gap", "letter_bias"), "no reply could be read")
         rows = {"Accuracy": [estimates[name][0].value for name in CONDITIONS]}
@@ -262,7 +266,7 @@ class LengthBias(Probe[ChoiceCase, ChoiceItem]):
             columns=[name.replace("_", " ").capitalize() for name in CONDITIONS],
             rows=rows,
         )
-        return self.measurement(items, estimates | early, voids, tables=[table])
+        return self.measurement(items, estimates | early, voids, skips, tables=[table])
 
 
 class OrderChange(Analysis):
