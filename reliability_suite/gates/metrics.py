@@ -43,6 +43,7 @@ class MetricSpec:
     excusable: bool = True  # if not, a miss means a broken model, whatever the baseline did
     rule_out: float = DEFAULT_TOLERANCE  # at most 1.5 times the change that the release profile detects
     needs: Signal | None = None  # for a model that does not record this, the metric is skipped
+    no_default_in_blocks: str | None = None  # why `default` does not hold for a block-diffusion model
 
 
 class Metric(BaseModel):

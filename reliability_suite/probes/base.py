@@ -103,10 +103,6 @@ class Scorer(ABC):
         """The metrics to skip under such a decoding, each with the reason."""
         return {}
 
-    def no_default_in_blocks(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
-        """The metrics whose default limit does not hold for a block-diffusion model, each with the reason."""
-        return {}
-
     def incomparable(self, metric: str, before: RecordedRun, after: RecordedRun) -> str | None:
         """Why two runs on the same items did not measure this metric alike."""
         return None

@@ -16,6 +16,12 @@ class BlockSteps(NamedTuple):
         return max(step - self.before - 1, 0) / max(self.last - self.before - 1, 1)
 
 
+def left_masked(trace: Trace) -> bool:
+    """Whether a mask is left within the text, or in place of its end. Later blocks are rightly left."""
+    written = trace.positions(0, len(trace.text))
+    return bool(written) and None in trace.final_step[: written[-1] + 2]
+
+
 def block_steps(trace: Trace, position: int, block_length: int | None) -> BlockSteps:
     """The steps of the block that holds a position. Without a block length, those of the whole reply."""
     if block_length is None:

@@ -81,6 +81,8 @@ def most_certain(items: Iterable[ItemT]) -> list[ItemT]:
 def trimmed(trace: Trace, exact: Container[int] = ()) -> Trace:
     """A trace for a baseline: it ends with its text, has no token ids, and has few exact confidences."""
     end = max((position + 1 for position, span in enumerate(trace.spans) if span), default=0)
+    if any(trace.final_step) and trace.final_step[end : end + 1] == [None]:
+        end += 1  # a mask in place of the end token
     kept = {name: values and values[:end] for name in _BY_POSITION for values in [getattr(trace, name)]}
     kept["confidence"] = [
         value if at in exact else value and round(value, 1) for at, value in enumerate(kept["confidence"])

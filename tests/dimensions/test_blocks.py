@@ -120,6 +120,23 @@ def test_a_caption_in_blocks_is_out_of_room_only_at_its_length(words, whole, cut
     assert found.items[0].truncated == cut
 
 
+@pytest.mark.parametrize(
+    ("steps", "invalid"),
+    [
+        ([1, 2, 3, 4, None, None, None, None], 0),
+        ([1, None, 2, 3, None, None, None, None], 1),
+        ([1, 2, 3, None, None, None, None, None], 1),
+    ],
+)
+def test_a_mask_left_in_a_caption_makes_it_invalid_but_a_block_never_reached_does_not(steps, invalid):
+    item = caption(0, reply(["A", " big", " dog."], steps))
+    for kept in (item, CHAIR.pinned(item)):
+        assert (
+            SETTINGS.scorers["language"].derive([section([kept])]).metrics["language.invalid_rate"].value
+            == invalid
+        )
+
+
 def answer(number, path, label="yes", before=0):
     """`path` has the tendency at each step of the answer's block. "s" is a sentence, which has no locus."""
     case = PropositionCase(

@@ -19,6 +19,7 @@ from reliability_suite.sampling import ResolvedDecoding
 
 FEWEST_MENTIONS = 30
 _FOLDS = 5
+_ONE_BLOCK = "its default limit is for the order of a whole caption, and this model orders a block at a time"
 _BY_CONFIDENCE = {"base_rate", "confidence_auc", "hallucinated_confidence", "grounded_confidence"}
 
 
@@ -42,7 +43,10 @@ class CommitStep(Analysis):
     )
     specs: Mapping[str, MetricSpec] = {
         "auc": MetricSpec(
-            "ROC-AUC of a late commit as a sign of hallucination", Limit(min=0.6), rule_out=0.15
+            "ROC-AUC of a late commit as a sign of hallucination",
+            Limit(min=0.6),
+            rule_out=0.15,
+            no_default_in_blocks=_ONE_BLOCK,
         ),
         "confidence_auc": MetricSpec("The same, of low confidence"),
         "joint_auc": MetricSpec("The same, of both, by cross-validated logistic regression"),
@@ -66,13 +70,6 @@ class CommitStep(Analysis):
         in_turn = decoding.order == "left_to_right" or decoding.block_length == 1
         reason = "the order of commits is fixed, left to right" if in_turn else None
         return dict.fromkeys(self.specs, reason) if reason else {}
-
-    def no_default_in_blocks(self, decoding: ResolvedDecoding) -> Mapping[str, str]:
-        reason = (
-            "the default limit is for the order of a whole caption, "
-            f"and a block-diffusion model orders only {decoding.block_length} positions at a time"
-        )
-        return {"auc": reason} if decoding.blocks > 1 else {}
 
     def derive(self, sections: Sequence[Section]) -> Measurement:
         (section,) = sections
@@ -124,10 +121,8 @@ class CommitStep(Analysis):
         steps = section.decoding.steps_per_block
         tables = [_by_quarter(step, wrong, min(steps, section.block_length or steps))] if mentions else []
         found = self.measurement(items, with_examples, skips=skips, tables=tables)
-        for key, reason in (
-            self.no_default_in_blocks(section.decoding).items() if section.block_length else ()
-        ):
-            found.metrics[f"{self.name}.{key}"].no_default = reason
+        if section.block_length:
+            found.metrics[f"{self.name}.auc"].no_default = _ONE_BLOCK
         return found
 
 

@@ -15,6 +15,7 @@ from reliability_suite.dimensions.language.rules import find_repetition, find_tr
 from reliability_suite.dimensions.language.verdicts import ERROR_TYPES
 from reliability_suite.gates import Limit, MetricSpec, invalid_rate
 from reliability_suite.probes.base import Analysis, AnyProbe, Cases, Measurement
+from reliability_suite.probes.blocks import left_masked
 from reliability_suite.probes.items import Item, RecordedRun, Section
 
 _JUDGED = {
@@ -125,11 +126,9 @@ class Language(Analysis):
         skips: Mapping[str, str],
     ) -> Measurement:
         worded = any(count_words(item.reply) for item in section.items)
-        # A model that sees the whole canvas keeps its last position for the end of the turn.
-        room = section.decoding.length - section.sees_later_blocks if section.decoding else None
         cutoff = self._settings.fluency.cutoff
         items = [
-            _observe(item, errors.get(item.reply, []), room, stretches.get(item.reply), cutoff)
+            _observe(item, errors.get(item.reply, []), section, stretches.get(item.reply), cutoff)
             for item in section.items
         ]
 
@@ -168,9 +167,12 @@ class Language(Analysis):
 
 
 def _observe(
-    caption: Item, errors: list[str], room: int | None, stretch: Stretch | None, cutoff: float
+    caption: Item, errors: list[str], section: Section, stretch: Stretch | None, cutoff: float
 ) -> LanguageItem:
     written = caption.trace.positions(0, len(caption.reply)) if caption.trace else []
+    # A model that sees the whole canvas keeps its last position for the end of the turn.
+    room = section.decoding.length - section.sees_later_blocks if section.decoding else None
+    unfinished = bool(section.block_length and caption.trace and left_masked(caption.trace))
     out_of_room = room is not None and bool(written) and written[-1] + 1 >= room
     found = {
         "repeats itself": find_repetition(caption.reply),
@@ -180,6 +182,7 @@ def _observe(
     judged = errors if count_words(caption.reply) else [_EMPTY]
     faults = [
         *(name for name, span in found.items() if span),
+        *(["has masks left"] if unfinished else []),
         *(error if error == _EMPTY else f"judge: {error}" for error in judged),
     ]
     return LanguageItem(
@@ -189,5 +192,5 @@ def _observe(
         worst_stretch=stretch,
         garbled=bool(found["is garbled"]),
         judged=judged,
-        invalid=judged in ([_EMPTY], [_UNREADABLE]),
+        invalid=unfinished or judged in ([_EMPTY], [_UNREADABLE]),
     )
