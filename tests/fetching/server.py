@@ -26,6 +26,7 @@ class Server(ThreadingHTTPServer):
         self.files = {}
         self.ranges = self.versions = self.lengths = True
         self.faults = defaultdict(list)  # by path, one for each request: a status, ("cut", n) or ("stall", n)
+        self.denials = {}  # by a part of the path: a status and headers, for every request
         self.asked, self.sent, self.connections = [], [], 0
         self.stalled, self.closing = threading.Event(), threading.Event()
         self.silent = False
@@ -84,6 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
         if server.silent:
             server.closing.wait()
             return
+        for part, (status, headers) in server.denials.items():
+            if part in path:
+                self._start(status, headers | {"Content-Length": 0})
+                return
         fault = server.faults[path].pop(0) if server.faults[path] and self.command == "GET" else None
         if path not in server.files or isinstance(fault, int):
             self._start(fault or 404, {"Content-Length": 0})

@@ -144,6 +144,27 @@ def test_an_unknown_model_or_a_failed_download_is_named(published, server, data)
     assert (outcome.code, "lab/demo was not downloaded" in outcome.output) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("part", "status", "headers", "cause"),
+    [
+        ("/resolve/", 401, {"X-Error-Code": "GatedRepo"}, "it is gated; ask for access"),
+        (".safetensors", 403, {"X-Error-Code": "GatedRepo"}, "it is gated; ask for access"),
+        ("/resolve/", 403, {}, "the token is invalid, or may not read it"),
+        ("lab/demo", 404, {"X-Error-Code": "RepoNotFound"}, "no model has that id, or it is private"),
+        ("lab/demo", 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "is invalid"),
+    ],
+)
+def test_a_denial_gives_its_cause_and_the_way_to_log_in(
+    published, server, data, part, status, headers, cause
+):
+    server.denials[part] = status, headers
+    with pytest.raises(ModelError, match=f"lab/demo.*{cause}.*hf auth login") as raised:
+        fingerprint("lab/demo")
+    assert "network" not in str(raised.value)
+    outcome = data("fetch", "model", "--model=lab/demo")
+    assert (outcome.code, cause in outcome.output) == (1, True)
+
+
 def test_a_broken_local_checkpoint_fails_the_check(checkpoint, data):
     (checkpoint / "model.safetensors").unlink()
     outcome = data("check", "model", f"--model={checkpoint}")

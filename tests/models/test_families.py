@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
-from transformers import SiglipVisionConfig, SiglipVisionModel
+from transformers import PreTrainedTokenizerFast, SiglipVisionConfig, SiglipVisionModel
 
 from reliability_suite import Decoding, load_model
 from reliability_suite.errors import ModelError, SettingsError
@@ -273,7 +273,7 @@ def test_a_load_option_that_the_family_cannot_honour(tiny, name, options, messag
         ("lavida-llada", {"include_qkv_bias": True}, "include_qkv_bias"),
         ("lavida-llada", {"n_heads": 5}, "numbers of heads"),
         ("lavida-llada", {"mm_spatial_pool_mode": "average"}, "mm_spatial_pool_mode"),
-        ("lavida-dream", {"tokenizer_model_max_length": 400}, "exceed its context of 400"),
+        ("lavida-dream", {"tokenizer_model_max_length": 400}, "would cut it at 400; to read it whole"),
         ("llada-v", {"mm_projector_type": "linear"}, "mm_projector_type"),
         ("llada-v", {"image_grid_pinpoints": [[336, 672]]}, "image_grid_pinpoints"),
         ("llada-v", {"rope_scaling": {"type": "linear"}}, "rope_scaling"),
@@ -287,6 +287,37 @@ def test_an_unsupported_config_is_named(copy, name, changes, message):
     edit_json((folder := copy(name)) / "config.json", **changes)
     with pytest.raises(ModelError, match=message):
         load_model(folder).generate(ASKED, Decoding(length=1))
+
+
+@pytest.mark.parametrize("name", ["mmada", "lavida-llada"])
+def test_lladas_own_key_decides_whether_the_head_is_tied(copy, name):
+    edit_json((folder := copy(name)) / "config.json", tie_word_embeddings=True, weight_tying=False)
+    network = load_model(folder).network
+    assert not torch.equal(network.lm_head.weight[:9], network.model.embed_tokens.weight[:9])
+
+
+@pytest.mark.parametrize("name", ["llada-v", "lavida-dream"])
+def test_llavas_length_limit_is_on_the_prompt_alone(copy, name):
+    folder, image = copy(name), Image.new("RGB", (32, 32))
+    rendered = opened(folder).render(image, "?")
+    edit_json(
+        folder / "config.json", tokenizer_model_max_length=len(rendered.ids) - 1 + rendered.image_tokens
+    )
+    model = load_model(folder)
+    assert len(model.generate([(image, "?")], Decoding(length=4, steps=1))[0].token_ids) == 4
+    with pytest.raises(ModelError, match="would cut it"):
+        model.generate([(image, "a?")], Decoding(length=1))
+
+
+def test_only_tokens_that_training_added_move_mmadas_image_ids(copy):
+    folder = copy("mmada")
+    edit_json(folder / "tokenizer_config.json", extra_special_tokens=["<|soi|>", "<|eoi|>"])
+    with pytest.raises(
+        ModelError, match=r"such as <\|soi\|>, which would move the image ids from 126349 to 126351"
+    ):
+        opened(folder)
+    PreTrainedTokenizerFast.from_pretrained(folder).save_pretrained(folder)
+    assert min(opened(folder).image_ids - {IMAGE}) == 126351
 
 
 @pytest.mark.parametrize(

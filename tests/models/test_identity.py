@@ -160,21 +160,3 @@ def test_lavidas_small_variant_is_refused(tiny, told_by):
         (folder := Path("latest")).symlink_to(name)
     with refused("low-resolution variant"):
         opened(folder)
-
-
-@pytest.mark.parametrize(
-    ("file", "expected"),
-    [
-        ("llava-1.5-7b-hf/config.json", "autoregressive"),
-        ("qwen2.5-vl/config.json", "autoregressive"),
-        ("dream-vl/config.json", "Dream-VL"),
-        ("llada-v/rediff-lora.config.json", "LLaDA-V"),
-    ],
-)
-def test_published_configs_are_recognised(real_data, file, expected):
-    assert family(json.loads((real_data / "published" / file).read_text())) == expected
-
-
-def test_the_published_llava_is_refused(real_data):
-    with refused("llava-hf/"):
-        opened(real_data / "published/llava-v1.5-7b")

@@ -26,6 +26,11 @@ SUBFOLDERS = (*PROCESSOR_FOLDERS, "magvitv2")  # all that are read
 
 _SECONDS_IF_CACHED, _SECONDS_OTHERWISE = 5, 30
 _SECONDS_BEFORE_ASKING_AGAIN = 60
+_LOG_IN = "log in (`hf auth login`, or HF_TOKEN)"
+
+
+class _DeniedError(ModelError):
+    """The hub answered, so another machine's network would not help."""
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Snapshot:
             raise ModelError(f"the checkpoint folder {source} does not exist") from None
         self._source, self._lookups = source, _lookups.get(Lookups())
         self._listing: list[str] = []
-        self._why_offline = ""
+        self._why_offline, self._denied = "", False
         if self._lookups.allowed is not None and source not in self._lookups.allowed:
             self._why_offline = "the hub was not asked"
         elif constants.HF_HUB_OFFLINE:
@@ -74,7 +79,7 @@ class Snapshot:
             try:
                 self._listing = [file.rfilename for file in describe(source).siblings or ()]
             except ModelError as error:
-                self._why_offline = str(error)
+                self._why_offline, self._denied = str(error), isinstance(error, _DeniedError)
         self.folder = self._download(SETTINGS_FILES)
         for name in SUBFOLDERS:
             self.add(f"{name}/*")
@@ -112,16 +117,17 @@ class Snapshot:
         except Exception as error:
             if self._why_offline:
                 raise self._not_cached() from None
-            raise ModelError(f"{self._source} was not downloaded from the hub: {first_line(error)}") from None
+            raise ModelError(f"{self._source} was not downloaded from the hub: {_cause(error)}") from None
         if self._why_offline:
             self._lookups.found[self._source] = Path(folder)
         return Path(folder)
 
     def _not_cached(self) -> ModelError:
         self._lookups.lacking.add(self._source)
+        advice = "; on a machine with a network, `reliability-suite data fetch` gets a hub model"
         return ModelError(
-            f"{self._source} is not a folder, nor whole in the hub's cache, and {self._why_offline}; "
-            "on a machine with a network, `reliability-suite data fetch` gets a hub model"
+            f"{self._source} is not a folder, nor whole in the hub's cache, and {self._why_offline}"
+            + ("" if self._denied else advice)
         )
 
 
@@ -142,4 +148,24 @@ def describe(source: str) -> "ModelInfo":
         _silent_until = time.monotonic() + _SECONDS_BEFORE_ASKING_AGAIN
         raise ModelError(f"the hub did not answer in {seconds} seconds") from None
     except Exception as error:  # the hub client lets its HTTP library's errors through
-        raise ModelError(f"the hub did not supply it: {first_line(error)}") from None
+        kind = _DeniedError if _denial(error) else ModelError
+        raise kind(f"the hub did not supply it: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    return _denial(error) or first_line(error)
+
+
+def _denial(error: BaseException | None) -> str | None:
+    """Why the hub refuses this account. The client's first line has only the status."""
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    if error is None:
+        return None
+    if isinstance(error, GatedRepoError):
+        return f"it is gated; ask for access on its page, and {_LOG_IN} as an account that has it"
+    if isinstance(error, RepositoryNotFoundError):
+        return f"no model has that id, or it is private; check the spelling, or {_LOG_IN}"
+    if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+        return f"the token is invalid, or may not read it; {_LOG_IN} with one that may"
+    return _denial(error.__cause__)

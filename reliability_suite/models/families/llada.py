@@ -58,4 +58,5 @@ class LladaConfig(MaskedConfig):
     include_bias: Literal[False] = False
     input_emb_norm: Literal[False] = False
     scale_logits: Literal[False] = False
-    weight_tying: Literal[False] = False
+    # transformers may save a key of this name too, which LLaDA's code does not read.
+    tie_word_embeddings: Literal[False] = Field(False, validation_alias="weight_tying")

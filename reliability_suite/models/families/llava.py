@@ -15,6 +15,7 @@ from reliability_suite.models.checkpoints.checkpoint import parse
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.decoder import DecoderConfig
 from reliability_suite.models.masked import ImageTokens, MaskedModel, MaskedNetwork
+from reliability_suite.models.prompt_batch import Prompt
 from reliability_suite.models.vision import siglip
 from reliability_suite.models.vision.common import signed_pixels
 from reliability_suite.models.vision.tiling import Tiling
@@ -57,10 +58,7 @@ class Llava(MaskedModel):
 
     def _prepare(self) -> None:
         super()._prepare()
-        # The authors' code silently cuts a longer prompt.
-        cut = parse(self.checkpoint.config_file, _VisionConfig).tokenizer_model_max_length
-        context = min(filter(None, (cut, self.config.max_position_embeddings)))
-        self.config = self.config.model_copy(update={"max_position_embeddings": context})
+        self._longest_prompt = parse(self.checkpoint.config_file, _VisionConfig).tokenizer_model_max_length
         self.tiling = self._image_settings(self.checkpoint.config_file, Tiling)
 
     def _build(self, weights: Weights) -> LlavaNetwork:
@@ -84,6 +82,16 @@ class Llava(MaskedModel):
         # If the first part starts with BOS, the authors take all to, and lose the newline after the image.
         lost = int(options.template is None and ids[:1] == [tokenizer.bos_id])
         return ids + [token for part in rest for token in (IMAGE, *part[lost:])]
+
+    def _prompt(self, image: ImageTokens, text: str, reply_length: int) -> Prompt:
+        prompt = super()._prompt(image, text, reply_length)
+        if self._longest_prompt and len(prompt.embeddings) > self._longest_prompt:
+            raise ModelError(
+                f"a prompt has {len(prompt.embeddings)} tokens, {len(image.embeddings)} of them the image's, "
+                f"and the authors' code would cut it at {self._longest_prompt}; to read it whole, raise "
+                f"tokenizer_model_max_length in {self.checkpoint.config_file}"
+            )
+        return prompt
 
     def count_image_tokens(self, width: int, height: int) -> int:
         return self.tiling.count_tokens((width, height), self.tokens_per_side)

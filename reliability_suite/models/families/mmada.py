@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from PIL import Image
+from tokenizers import Tokenizer
 
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import IMAGE
@@ -51,6 +52,8 @@ class Mmada(MaskedModel):
                 f"the tokenizer in {tokenizer.folder} has {tokenizer.size} tokens, not MMaDA's "
                 f"{_TEXT_TOKENS}; image ids start where it ends"
             )
+        if tokenizer.size > _TEXT_TOKENS:
+            self._check_tokens_were_added()
         self._codes = range(tokenizer.size, tokenizer.size + 2**magvit.BITS)
         self.image_ids = {IMAGE, *self._codes}
 
@@ -68,6 +71,19 @@ class Mmada(MaskedModel):
         if not folder.shards:
             raise folder.without_weights()
         self.checkpoint.auxiliary_models.append(folder)
+
+    def _check_tokens_were_added(self) -> None:
+        """A fine-tune's new tokens move the image ids, as in training. Stray ones must not."""
+        tokenizer = self.tokenizer
+        path = tokenizer.folder / "tokenizer.json"
+        saved = Tokenizer.from_file(str(path)).get_vocab().values() if path.is_file() else [tokenizer.size]
+        if max(saved) + 1 < tokenizer.size:
+            stray = tokenizer.decode([max(saved) + 1], keep_controls=True)
+            raise ModelError(
+                f"the tokenizer's settings in {tokenizer.folder} name tokens that {path.name} lacks, such as "
+                f"{stray}, which would move the image ids from {max(saved) + 1} to {tokenizer.size}; use the "
+                "tokenizer files that training saved"
+            )
 
     def _build(self, weights: Weights) -> MaskedNetwork:
         if self._codes.stop > (rows := self.special_tokens.vocab_size):
