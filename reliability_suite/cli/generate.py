@@ -7,6 +7,7 @@ import typer
 from reliability_suite.cli import show
 from reliability_suite.cli.options import MODEL, SETTINGS, takes
 from reliability_suite.common import demo
+from reliability_suite.common.endpoint_settings import is_url
 from reliability_suite.common.options import Options
 from reliability_suite.config import load_settings
 from reliability_suite.errors import SettingsError
@@ -45,7 +46,10 @@ def generate(
     run.evaluator.plan(analyses=False)
     opened = placement.open()
     if not opened.fingerprint:
-        raise SettingsError(f"{opened.name} has no fingerprint, so no later run could reuse its traces")
+        advice = "; set model.revision" if is_url(settings.model.path) else ""
+        raise SettingsError(
+            f"{opened.name} has no fingerprint, so no later run could reuse its traces{advice}"
+        )
     with run.generated(opened, group):
         counts = run.evidence.counts
     show(

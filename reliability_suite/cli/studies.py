@@ -36,6 +36,7 @@ def sweep(
     out = options.path("out")
     settings, _ = load_settings(options)
     settings.model.source()
+    settings.model.check_local("sweep", "varies the denoising loop and counts its forward passes")
     results = sweeping.sweep(settings, sweeping.SUBJECTS[subject], _grid(vary or []), limit)
     page = write_sweep(results, out)
     show(*sweep_lines(results), f"Report: {page}")
@@ -72,6 +73,7 @@ def steer(
     """Steer a masked model away from unsupported yeses, and show whether that beats a threshold."""
     out = options.path("out")
     settings, _ = load_settings(options)
+    settings.model.check_local("steer", "reads and changes the network's activations")
     name = Path(settings.model.source()).name
     from reliability_suite.models.steering import Steering
     from reliability_suite.steering.presentation import study_lines, write_steering, write_study

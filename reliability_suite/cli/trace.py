@@ -60,9 +60,12 @@ def trace(
     notes.print(Text(f"{opened.family}: {resolved}", style="dim"))
     if as_json:
         typer.echo(decoded.model_dump_json())
-    else:
+    elif decoded.token_ids:
         table = _table(decoded, opened, None if opened.sees_later_blocks else resolved.block_length)
         Console(highlight=False).print(table, _coloured_reply(decoded), sep="\n")
+    else:
+        notes.print(Text(f"No tokens or steps are shown, as {opened.why_unrecorded}", style="dim"))
+        Console(highlight=False).print(_coloured_reply(decoded))
 
 
 def _colour(doubt: float) -> str:

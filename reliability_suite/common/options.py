@@ -17,7 +17,9 @@ class Options:
     """The options as they were typed. A field declares one: its placeholder, its help, and what it sets."""
 
     model: str | None = _option(
-        "PATH_OR_HUB_ID", "The checkpoint, or package.module:factory (default: the demo).", "model.path"
+        "PATH_OR_HUB_ID",
+        "The checkpoint, a server's URL or package.module:factory (default: the demo).",
+        "model.path",
     )
     base: str | None = _option("PATH_OR_HUB_ID", "Supplies what a fine-tune's folder lacks.", "model.base")
     trust_remote_code: bool = _option(

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, create_model, field_validator
 
+from reliability_suite.common.endpoint_settings import base_url, is_url
 from reliability_suite.common.validation import ConfigPath, StrictModel, folder_or_hub_id
 from reliability_suite.data.settings import DataSettings
 from reliability_suite.dimensions import datasets, registry
@@ -20,13 +21,23 @@ from reliability_suite.sampling import Decoding
 
 class ModelSettings(ModelOptions):
     path: Source | None = None
-    """The checkpoint folder, Hub id or adapter factory (`package.module:factory`) to gate. By default, the
-    demo."""
+    """The checkpoint folder, Hub id, server (`http://HOST:PORT/v1`) or adapter factory
+    (`package.module:factory`) to gate. By default, the demo."""
     step: Annotated[int, Field(ge=0)] | None = None
     """The training step to record. By default, the one in the checkpoint's `trainer_state.json` or folder
     name."""
 
     _beside_config = field_validator("path", "base", "image_tokenizer")(folder_or_hub_id)
+
+    @field_validator("path")
+    @classmethod
+    def _holds_no_secret(cls, path: str | None) -> str | None:
+        return base_url(path) if path and is_url(path) else path
+
+    def check_local(self, command: str, why: str) -> None:
+        """Refuse a served model, for a command that needs the network in this process."""
+        if is_url(self.path):
+            raise SettingsError(f"{command} cannot use a served model, as it {why}; name a checkpoint")
 
     def source(self) -> str:
         """The model's name. Without one it raises, so call it before any data is read."""

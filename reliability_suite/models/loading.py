@@ -1,4 +1,4 @@
-"""From a folder, a hub id, a factory's name or an object in memory, to a model."""
+"""From a folder, a hub id, a server's address, a factory's name or an object in memory, to a model."""
 
 import inspect
 import os
@@ -11,15 +11,20 @@ from typing import Any
 from pydantic import ValidationError
 
 from reliability_suite.adapters import LoopAdapter, MaskedAdapter
+from reliability_suite.common.endpoint_settings import is_url
 from reliability_suite.common.user_code import wrap_errors
 from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.base import Model
 from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.served import ServedModel
 
 
 def load_model(source: object, **options: Any) -> Model:
-    """Load a checkpoint, or take up an adapter or a live module. The keywords are those of `ModelOptions`."""
+    """Load a checkpoint, or take up a server's URL, an adapter or a live module.
+
+    The keywords are those of `ModelOptions`.
+    """
     paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
     try:
         checked = ModelOptions(**options | paths)
@@ -35,6 +40,10 @@ def open_model(source: object, options: ModelOptions) -> Model:
     name = os.fspath(source)
     if not name.strip():
         raise SettingsError("the model's path is empty")
+    if is_url(name):
+        return ServedModel(name, options)
+    if _HOST_AND_PORT.fullmatch(name) and not Path(name).exists():
+        raise SettingsError(f"a server's address starts with http:// or https://, as in http://{name}")
     if names_a_factory(name):
         return _in_memory(call_factory(name, options), ModelOptions(batch_size=options.batch_size), name)
     from reliability_suite.models.families.recognition import open_checkpoint
@@ -57,6 +66,7 @@ def _in_memory(source: object, options: ModelOptions, name: str) -> Model:
     return open_live(source, options, name)
 
 
+_HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(?:/[\w./-]*)?")
 _NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 

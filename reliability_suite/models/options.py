@@ -1,9 +1,11 @@
 """How to load and run a model."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 
+from reliability_suite.common.endpoint_settings import KeyVariable, Retries, Timeout
 from reliability_suite.common.validation import ConfigPath, StrictModel
 from reliability_suite.models.description import Description
 
@@ -11,6 +13,21 @@ DType = Literal["float32", "bfloat16", "float16"]
 Source = Annotated[str, Field(min_length=1)]  # a folder or a hub id
 
 MMADA_DEFAULTS: dict[str, Any] = {"resolution": 512, "fit": "crop", "template": "chat"}
+SERVER_OPTIONS = frozenset(
+    {"name", "api_key_env", "revision", "extra_body", "concurrency", "timeout", "retries"}
+)
+
+# The fields of a request that a run decides and records, each with the setting for it, if there is one.
+_OWN_FIELDS = {
+    "model": "model.name",
+    "max_tokens": "decoding.length",
+    "max_completion_tokens": "decoding.length",
+    **{name: f"decoding.{name}" for name in ("temperature", "top_p", "seed")},
+    **dict.fromkeys(("messages", "stream", "n")),
+}
+_CREDENTIAL = re.compile(
+    r"(?i)api[-_]?key|authorization|password|secret|(access|auth|api)[-_]?token|^(key|token)$"
+)
 
 
 class ModelOptions(StrictModel):
@@ -47,3 +64,35 @@ class ModelOptions(StrictModel):
     fit: Literal["crop", "squash"] | None = None
     """How MMaDA makes an image square: `crop` (the default), which can cut off an annotated object, or
     `squash`."""
+
+    # A served model only
+    name: Annotated[str, Field(min_length=1)] | None = None
+    """A served model's name at its server. By default, the server's only model."""
+    api_key_env: KeyVariable | None = None
+    """The environment variable that holds the server's API key, which is never stored or shown (default: no
+    key is sent)."""
+    revision: Annotated[str, Field(pattern=r"\S")] | None = None
+    """Your name for the weights and settings that the server runs now. Its replies are stored under it, and
+    without one they are not stored."""
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+    """Further fields for each request to the server, such as a diffusion server's number of steps."""
+    concurrency: Annotated[int, Field(ge=1, le=256, strict=True)] = 16
+    """The number of requests that a process keeps in flight to the server. `batch_size` also caps it."""
+    timeout: Timeout = 300
+    """The timeout of each request to the server, in seconds."""
+    retries: Retries = 6
+    """The number of retries, with growing waits, after a rate limit, a server error, a timeout or a broken
+    connection."""
+
+    @field_validator("extra_body")
+    @classmethod
+    def _only_adds(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in fields:
+            if name in _OWN_FIELDS:
+                setting = _OWN_FIELDS[name]
+                raise ValueError(f"{name} is set by {setting}" if setting else f"{name} cannot be changed")
+            if _CREDENTIAL.search(name):
+                raise ValueError(
+                    f"it is stored, so it cannot hold {name}; name a key's variable in api_key_env"
+                )
+        return fields

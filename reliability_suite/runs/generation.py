@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +13,7 @@ from reliability_suite.common.signals import check_uninterrupted
 from reliability_suite.errors import ModelError, StorageError
 from reliability_suite.models import Model, Request
 from reliability_suite.models.scheduler import WorkQueue
+from reliability_suite.models.served import ServedModel
 from reliability_suite.results import Counts
 from reliability_suite.runs.preflight import Preflight
 from reliability_suite.runs.process_group import ProcessGroup
@@ -20,6 +22,7 @@ from reliability_suite.runs.trace_store import TraceIndex, TraceStore
 from reliability_suite.sampling import Trace
 
 _SECONDS_BETWEEN_TRIES = 0.2
+_SERVED_SHARDS = 8  # each image holds a lock file open, and a process may have only 1,024 files
 
 # It sees the traces so far, and yields the requests to decode next. It may stop short of all.
 Stages = Callable[[Mapping[Request, Trace]], Iterable[Sequence[Request]]]
@@ -119,7 +122,7 @@ class Generation:
         """False if other processes hold all that is left."""
         held: dict[str, BaseFileLock] = {}
         try:
-            shard = queue.take(lambda image: self._index.store.claim(image, held))
+            shard = self._claim(queue, held)
             self._catch_up(queue)  # only now is it certain that no other process adds to these images
             if shard := [request for request in shard if request in self._index.missing]:
                 self._decode_shard(shard, queue)
@@ -130,6 +133,17 @@ class Generation:
         finally:
             for lock in held.values():
                 lock.release()
+
+    def _claim(self, queue: WorkQueue, held: dict[str, BaseFileLock]) -> list[Request]:
+        """A shard, or several as one for a server that would otherwise idle while each one ends."""
+        alone_with_a_server = isinstance(self._model, ServedModel) and self._group.size == 1
+        taken: list[Request] = []
+        for _ in range(_SERVED_SHARDS if alone_with_a_server else 1):
+            taken += queue.take(partial(self._claim_new, {request.image.digest for request in taken}, held))
+        return taken
+
+    def _claim_new(self, taken: Container[str], held: dict[str, BaseFileLock], image: str) -> bool:
+        return image not in taken and self._index.store.claim(image, held)
 
     def _decode_shard(self, shard: Sequence[Request], queue: WorkQueue) -> None:
         model, counts = self._model.load(), self._counts

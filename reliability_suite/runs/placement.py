@@ -3,6 +3,7 @@
 import os
 from functools import cached_property
 
+from reliability_suite.common.endpoint_settings import is_url
 from reliability_suite.config import ModelSettings
 from reliability_suite.models import Model, ModelOptions, open_model
 from reliability_suite.models.loading import names_a_factory
@@ -10,7 +11,8 @@ from reliability_suite.models.loading import names_a_factory
 
 class Placement:
     def __init__(self, settings: ModelSettings, processes: int) -> None:
-        self._settings, self._processes = settings, processes
+        self._settings = settings
+        self._processes = 1 if is_url(settings.path) else processes  # a server leaves nothing to share out
         self._gpu: int | None = None
 
     @cached_property

@@ -10,14 +10,16 @@ from pathlib import Path
 import pytest
 
 from reliability_suite import Evaluator
-from reliability_suite.dimensions.language import endpoint
 from reliability_suite.dimensions.language.endpoint import JudgeSettings
 from reliability_suite.dimensions.language.judge import TRIAL, Judge
 from reliability_suite.dimensions.language.verdicts import ERROR_TYPES, INSTRUCTIONS, read_judgement
 from reliability_suite.errors import JudgeError, SettingsError
 from reliability_suite.tracking.pinning import baseline_text
 from tests.dimensions.scripted import Scripted, failed, percent
+from tests.serving.conftest import quick_retries
 from tests.support import write_rows
+
+__all__ = ["quick_retries"]
 
 KEY = "sk-made-up-for-this-test"
 KNOWN = {text: [kind] for kind, texts in TRIAL["damaged"].items() for text in texts} | {
@@ -61,8 +63,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(endpoint, "_BACKOFF", 0)
+def server(monkeypatch, quick_retries):
     monkeypatch.setenv("JUDGE_KEY", KEY)
     monkeypatch.setenv("OPENAI_API_KEY", "another-key")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
@@ -186,7 +187,11 @@ def test_passing_trouble_is_retried(server, trouble):
     [
         ((429, "slow down"), "answered 429 Too Many Requests: slow down", 3),
         ((500, f"bad {KEY}"), r"answered 500 .*: bad \[key\]", 3),
-        ((401, f"{KEY[:9]}... is wrong"), "answered 401 Unauthorized$", 1),
+        (
+            (401, f"{KEY[:9]}... is wrong"),
+            r"401 Unauthorized; check the key in language\.judge\.api_key_env$",
+            1,
+        ),
         ((307, ""), "answered 307", 1),
         ((200, "<html>"), "did not send a chat completion: <html>", 1),
         ((200, '{"choices": []}'), "did not send a chat completion", 1),

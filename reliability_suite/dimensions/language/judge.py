@@ -2,14 +2,15 @@
 
 import tomllib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 from tqdm import tqdm
 
 from reliability_suite.common.hashing import hash_values
-from reliability_suite.dimensions.language.endpoint import Endpoint, JudgeSettings
+from reliability_suite.common.in_flight import in_flight
+from reliability_suite.dimensions.language.endpoint import JudgeSettings
 from reliability_suite.dimensions.language.verdicts import (
     INSTRUCTIONS,
     Judgement,
@@ -28,7 +29,10 @@ _SLIPS_ALLOWED = 1  # among the clean captions, and again among the damaged
 class Judge:
     def __init__(self, settings: JudgeSettings, store: Path, *, quiet: bool = False) -> None:
         """It takes the trial on every run, since another model may have come to answer under its name."""
-        self._settings, self._endpoint = settings, Endpoint(settings)
+        from reliability_suite.common.endpoint import Endpoint
+
+        self._settings = settings
+        self._endpoint = Endpoint(settings.url, settings, "the judge", "language.judge", JudgeError)
         name = hash_values(settings.url, settings.model, settings.max_tokens, INSTRUCTIONS)
         self._stored = RecordLog(store, f"judge-{name}", Judgement, label=Label(name=settings.model))
         self._quiet = quiet
@@ -40,27 +44,30 @@ class Judge:
         with self._stored.writing():
             found = self._stored.find(set(keys.values()))
             missing = [caption for caption, key in keys.items() if key not in found]
-            answers = zip(missing, self._ask(missing), strict=True)
             for caption, judgement in tqdm(
-                answers, "Judging", len(missing), leave=False, disable=self._quiet or None
+                self._ask(missing), "Judging", len(missing), leave=False, disable=self._quiet or None
             ):
                 if judgement:
                     found[keys[caption]] = judgement
                     self._stored.add({keys[caption]: judgement})
         return {caption: found.get(key) for caption, key in keys.items()}
 
-    def _ask(self, captions: Sequence[str]) -> Iterator[Judgement | None]:
-        with ThreadPoolExecutor(self._settings.concurrency) as pool:
-            yield from pool.map(self._ask_one, captions)
+    def _ask(self, captions: Sequence[str]) -> Iterator[tuple[str, Judgement | None]]:
+        calls = ((caption, partial(self._ask_one, caption)) for caption in captions)
+        for verdicts in in_flight(calls, self._settings.concurrency):
+            yield from verdicts.items()
 
     def _ask_one(self, caption: str) -> Judgement | None:
-        return read_judgement(self._endpoint.ask(messages_for(caption)), caption)
+        settings = self._settings
+        body = {"model": settings.model, "messages": messages_for(caption)}
+        choice = self._endpoint.chat(body | {"temperature": 0, "max_tokens": settings.max_tokens})
+        return read_judgement(choice.message.content or "", caption)
 
     def _take_trial(self) -> None:
         clean, command = TRIAL["clean"], TRIAL["commanding"]
         damaged = {caption: kind for kind, captions in TRIAL["damaged"].items() for caption in captions}
         verdicts = {command: self._ask_one(command)}  # alone, so that a dead endpoint is tried once
-        verdicts |= zip([*clean, *damaged], self._ask([*clean, *damaged]), strict=True)
+        verdicts |= self._ask([*clean, *damaged])
 
         def caught(caption: str, kind: str) -> bool:
             """Truncation is counted apart. The other four overlap, so any of them will do."""
