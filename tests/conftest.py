@@ -48,8 +48,14 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def llava(tmp_path_factory):
-    return stock_models.save(stock_models.llava, tmp_path_factory.mktemp("llava"))
+def stock(tmp_path_factory):
+    """An architecture's tiny checkpoint. Copy it before changing it."""
+    return cache(lambda name: stock_models.save(getattr(stock_models, name), tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def llava(stock):
+    return stock("llava")
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ FAMILIES = {
     "lavida-dream": "LaViDa-Dream",
     "mmada": "MMaDA",
 }
+BLOCK_FAMILIES = {"diffusionvl": "DiffusionVL", "sdar-vl": "SDAR-VL", "bard-vl": "Bard-VL"}
 DEMO_DATA = demo.CONFIG.parent / "data"
 SCENES = sorted((DEMO_DATA / "coco" / "val2014").glob("*.jpg"))
 

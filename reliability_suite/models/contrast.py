@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor, nn
 
 from reliability_suite.common.hashing import hash_values
+from reliability_suite.models.denoising import DenoisingModel
+from reliability_suite.models.hooks import NetworkBatch, Place, each_row
 from reliability_suite.models.images import with_noise
 from reliability_suite.models.local import Batch, LocalModel
-from reliability_suite.models.masked import MaskedModel
-from reliability_suite.models.prompt_batch import PromptBatch
 from reliability_suite.models.scheduler import Request
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Task, Trace
 from reliability_suite.sampling.loop import DenoiserWrapper
@@ -28,7 +28,7 @@ _MOST_EARLY_LAYERS = 8
 class _Contrasted(DenoiserWrapper):
     """A state is the usual one, then its rivals. They are zero at every other position."""
 
-    def __init__(self, batch: PromptBatch, position: int) -> None:
+    def __init__(self, batch: NetworkBatch, position: int) -> None:
         super().__init__(batch)
         self._batch, self._position = batch, position
 
@@ -37,7 +37,7 @@ class _Contrasted(DenoiserWrapper):
         return None if states is None else states[:, None]
 
     @abstractmethod
-    def _with_rivals(self, window: Tensor, start: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _with_rivals(self, window: Tensor, start: int, rows: Tensor, place: Place) -> tuple[Tensor, Tensor]:
         """The usual states [R, L, H], and the rivals [R, K, H] of the one at the position."""
 
     @abstractmethod
@@ -45,9 +45,12 @@ class _Contrasted(DenoiserWrapper):
         """Scores [N, V], from log-probabilities [N, V] and [N, K, V]."""
 
     def states(self, window: Tensor, start: int, rows: Tensor) -> Tensor:
-        usual, here = self._with_rivals(window, start, rows)
+        place = self._batch.place(self._position, window, start, rows)
+        if not place.inside.any():
+            return self.inner.states(window, start, rows)[:, :, None]
+        usual, here = self._with_rivals(window, start, rows, place)
         rivals = here.new_zeros(*window.shape, *here.shape[1:])
-        rivals[:, self._position - start] = here
+        rivals[each_row(rivals, place.in_window)] = here.where(place.inside[:, None, None], 0)
         return torch.cat([usual[:, :, None], rivals], dim=2)
 
     def head(self, states: Tensor) -> Tensor:
@@ -63,32 +66,37 @@ class _Contrasted(DenoiserWrapper):
 
 
 class _AgainstNoise(_Contrasted):
-    def __init__(self, batch: PromptBatch, noisy: PromptBatch, position: int) -> None:
+    def __init__(self, batch: NetworkBatch, noisy: NetworkBatch, position: int) -> None:
         super().__init__(batch, position)
         self._noisy = noisy
         noisy.prefill()
 
-    def _with_rivals(self, window: Tensor, start: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def finish_block(self, window: Tensor, start: int, rows: Tensor) -> int:
+        self._noisy.finish_block(window, start, rows)
+        return super().finish_block(window, start, rows)
+
+    def _with_rivals(self, window: Tensor, start: int, rows: Tensor, place: Place) -> tuple[Tensor, Tensor]:
         usual, noisy = (batch.states(window, start, rows) for batch in (self._batch, self._noisy))
-        return usual, noisy[:, self._position - start, None]
+        return usual, noisy[each_row(noisy, place.in_window)][:, None]
 
     def _contrast(self, usual: Tensor, rivals: Tensor) -> Tensor:
         return 2 * usual - rivals[:, 0]
 
 
 class _AgainstEarlyLayer(_Contrasted):
-    def _with_rivals(self, window: Tensor, start: int, rows: Tensor) -> tuple[Tensor, Tensor]:
-        decoder, column = self._batch.decoder, self._batch.column(self._position)
-        half, early = max(1, len(decoder.layers) // 2), []
+    def _with_rivals(self, window: Tensor, start: int, rows: Tensor, place: Place) -> tuple[Tensor, Tensor]:
+        layers = self._batch.layers
+        half, early = max(1, len(layers) // 2), []
 
-        def keep(module: nn.Module, inputs: object, output: tuple[Tensor, object]) -> None:
-            early.append(output[0][:, column].to(window.device))
+        def keep(module: nn.Module, inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+            hidden = output if isinstance(output, Tensor) else output[0]
+            early.append(hidden[each_row(hidden, place.column)].to(window.device))
 
         with ExitStack() as hooks:
-            for layer in list(decoder.layers)[: half : -(-half // _MOST_EARLY_LAYERS)]:
+            for layer in layers[: half : -(-half // _MOST_EARLY_LAYERS)]:
                 hooks.enter_context(layer.register_forward_hook(keep))
             usual = self._batch.states(window, start, rows)
-        return usual, decoder.norm(torch.stack(early, dim=1))
+        return usual, self._batch.as_states(torch.stack(early, dim=1)).to(usual)
 
     def _contrast(self, usual: Tensor, rivals: Tensor) -> Tensor:
         last, early, entropy = usual.exp()[:, None], rivals.exp(), torch.special.entr
@@ -99,10 +107,11 @@ class _AgainstEarlyLayer(_Contrasted):
 class _ContrastedModel(LocalModel):
     """A masked model, whose weights and batches it shares."""
 
-    def __init__(self, plain: MaskedModel, position: int) -> None:
+    def __init__(self, plain: DenoisingModel, position: int) -> None:
         super().__init__(plain.name, plain.options)
         self._plain, self._position = plain, position
         self.family, self.usual_batch_size = plain.family, plain.usual_batch_size
+        self.sees_later_blocks = plain.sees_later_blocks
         self.records = plain.records - {"attention"}
 
     @property

@@ -14,8 +14,8 @@ Rope = tuple[Tensor, Tensor]  # cosines and sines, each [B, 1, N, head_size / 2]
 _TILE, _TILE_STEP = 2**18, 128  # numbers in a tile of the feed-forward layer, and channels
 
 
-class DecoderConfig(BaseModel):
-    """Named as in config.json. A value that the code below would not honour is refused."""
+class DecoderSizes(BaseModel):
+    """Of any decoder, named as in config.json."""
 
     vocab_size: PositiveInt
     hidden_size: PositiveInt
@@ -23,11 +23,20 @@ class DecoderConfig(BaseModel):
     num_hidden_layers: PositiveInt
     num_attention_heads: PositiveInt
     num_key_value_heads: PositiveInt
+    head_dim: PositiveInt | None = None
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+
+class DecoderConfig(DecoderSizes):
+    """A value that the code below would not honour is refused."""
+
     rms_norm_eps: PositiveFloat
     rope_theta: PositiveFloat
     max_position_embeddings: PositiveInt
     qkv_bias: bool
-    head_dim: PositiveInt | None = None
     mrope_section: tuple[int, int, int] | None = None
     rope_full_precision: bool = False
     hidden_act: Literal["silu"] = "silu"
@@ -53,10 +62,6 @@ class DecoderConfig(BaseModel):
         if self.mrope_section and 2 * sum(self.mrope_section) != self.head_size:
             raise ValueError(f"mrope_section must sum to {self.head_size // 2}, half the size of a head")
         return self
-
-    @property
-    def head_size(self) -> int:
-        return self.head_dim or self.hidden_size // self.num_attention_heads
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

@@ -1,18 +1,16 @@
-"""What the masked-diffusion families share: a prompt of embeddings, the decoder, and the one loop."""
+"""What the families on our own decoder share: loading it, and a prompt of embeddings."""
 
-import copy
 import re
 from abc import abstractmethod
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import torch
 from PIL import Image
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models import device_map
@@ -23,20 +21,17 @@ from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.checkpoints.state_dict import load_state_dict
 from reliability_suite.models.checkpoints.weights import Weights
-from reliability_suite.models.decoder import Decoder, DecoderConfig
-from reliability_suite.models.hooks import AttentionWatcher, HeadReadings, SteeredBatch, read_heads
-from reliability_suite.models.local import COMMITTING, Batch, Row
+from reliability_suite.models.decoder import Decoder, DecoderConfig, DecoderSizes
+from reliability_suite.models.denoising import DenoisingModel
+from reliability_suite.models.local import Row
 from reliability_suite.models.memory import token_budget
 from reliability_suite.models.options import ModelOptions
 from reliability_suite.models.prompt_batch import Prompt, PromptBatch
 from reliability_suite.models.scheduler import Request
-from reliability_suite.models.steering import Steering
-from reliability_suite.models.stored import StoredModel, check_context
-from reliability_suite.sampling import ResolvedDecoding, Trace
-from reliability_suite.sampling.decoding import LOOP_FIELDS, OPTIONAL_FIELDS_OFF
-from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
-from reliability_suite.sampling.policy import CommitPolicy
-from reliability_suite.sampling.text import Detokenizer
+from reliability_suite.models.stored import check_context
+from reliability_suite.sampling import ResolvedDecoding
+from reliability_suite.sampling.decoding import LOOP_FIELDS
+from reliability_suite.sampling.loop import SpecialTokens
 
 _PROMPTS_REMEMBERED = 4096
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")
@@ -61,10 +56,8 @@ class MaskedNetwork(nn.Module):
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
 
 
-class MaskedModel(StoredModel):
-    accepts = StoredModel.accepts | {"template", "steering"}
+class MaskedModel(DenoisingModel):
     supported_fields = LOOP_FIELDS | {"eos_penalty"}
-    records = COMMITTING | {"attention"}
     usual_batch_size = 256
 
     config_class: ClassVar[type[MaskedConfig]]
@@ -80,8 +73,10 @@ class MaskedModel(StoredModel):
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions, live: nn.Module | None = None) -> None:
         super().__init__(checkpoint, options, live)
         self._known_ids: dict[str, list[int]] = {}
-        if options.steering:
-            self.steering = Steering.read_for(options.steering, self.name, self.checkpoint_hash, self.config)
+
+    @property
+    def sizes(self) -> DecoderSizes:
+        return self.config
 
     def _prepare(self) -> None:
         self.config = config = parse(self.checkpoint.config_file, self.config_class)
@@ -122,36 +117,11 @@ class MaskedModel(StoredModel):
         except ValidationError as error:
             raise SettingsError(f"model.processor: {explain(error)}") from None
 
-    @property
-    def device(self) -> torch.device:
-        return torch.device(str(self.options.device))
-
     def token_text(self, token_id: int) -> str:
         return self.tokenizer.decode([token_id], keep_controls=True) or f"<{token_id}>"
 
     def token_ids(self, text: str) -> list[int]:
         return self.tokenizer.encode(text)
-
-    @property
-    def fingerprint(self) -> str | None:
-        plain = super().fingerprint
-        return hash_values(plain, self.steering.digest) if plain and self.steering else plain
-
-    def steered(self, steering: Steering) -> Self:
-        """A twin that shares the weights."""
-        twin = copy.copy(self.load())
-        twin.steering = steering
-        return twin
-
-    def read_heads(self, requests: Iterable[Request], position: int) -> Iterator[HeadReadings]:
-        """One request at a time, since a backward pass keeps every layer's states. Answers are yes, no."""
-        self.load()
-        for request in requests:
-            yes, no = ([*self.spelling([word])] for word in request.answers)
-            with self._running():
-                row = Row(self.encode_image(request.image.load()), request.prompt)
-                readings = read_heads(self.denoiser([row], request.decoding), position, yes, no)
-            yield readings
 
     def render(self, image: Image.Image, prompt: str) -> Rendered:
         ids = self._checked_ids("{prompt}")
@@ -159,9 +129,6 @@ class MaskedModel(StoredModel):
         parts = (self.tokenizer.decode(part, keep_controls=True) for part in (ids[:slot], ids[slot + 1 :]))
         count = self.count_image_tokens(*image.size)
         return Rendered("{image}".join(parts), self._checked_ids(prompt), count, self.image_ids)
-
-    def _fixed_fields(self, decoding: ResolvedDecoding) -> Mapping[str, object]:
-        return OPTIONAL_FIELDS_OFF
 
     def _load(self) -> None:
         live = self._live
@@ -201,7 +168,8 @@ class MaskedModel(StoredModel):
         return prompt + request.decoding.length
 
     def token_budget(self, decoding: ResolvedDecoding, longest: int) -> float:
-        return token_budget(self.config, decoding, longest, self.device, self.dtype)
+        window = decoding.length if decoding.prefix_cache else None
+        return token_budget(self.config, longest, self.device, self.dtype, window=window)
 
     def _checked_ids(self, prompt: str) -> list[int]:
         if prompt not in self._known_ids:
@@ -229,53 +197,14 @@ class MaskedModel(StoredModel):
             logits[:, self.banned_ids] = -torch.inf
         return logits
 
-    def check_recordable(
-        self, decoding: ResolvedDecoding, attention: Sequence[int], answers: Sequence[str]
-    ) -> None:
-        layers = self.config.num_hidden_layers
-        if any(not 0 <= layer < layers for layer in attention):
-            raise SettingsError(f"attention.layers: {self.name} has layers 0 to {layers - 1}")
-        if attention and decoding.prefix_cache:
-            raise SettingsError("the attention analysis needs prefix_cache = false")
-
     def denoiser(self, rows: Sequence[Row], decoding: ResolvedDecoding) -> PromptBatch:
-        """The network, bound to these rows' prompts."""
         prompts = [self._prompt(row.image, row.prompt, decoding.length) for row in rows]
         kind = self.cached_batch if decoding.prefix_cache else PromptBatch
         decoder, mask_id = self.network.model, self.special_tokens.mask_id
         return kind(decoder, self._head, prompts, decoding.length, mask_id, shifted=self.shifted_logits)
 
-    def denoise(self, denoiser: Denoiser, batch: Batch) -> list[Trace]:
-        """Run the loop on the batch's denoiser, or on a wrapper around it."""
-        special, policy = self._sampler(batch.decoding)
-        size = special.vocab_size
-        if any(not 0 <= token < size for token in batch.watch):
-            raise SettingsError(f"watched token ids must be below the vocabulary's size, {size}")
-        watch = torch.tensor(batch.watch, dtype=torch.long, device=self.device)
-        record = DenoisingLoop(denoiser, special, policy, watch).run([row.seed for row in batch.rows])
-        self._check_spellable(int(record.canvas.max()))
-        return record.traces(Detokenizer(self.tokenizer.decode, (*special.end_ids, *special.stop_ids)))
+    def _reply_text(self, ids: list[int]) -> str:
+        return self.tokenizer.decode(ids)
 
-    def _sampler(self, decoding: ResolvedDecoding) -> tuple[SpecialTokens, CommitPolicy]:
-        """A family overrides it to add stop tokens, or to commit by rules of its own."""
-        return self.special_tokens, CommitPolicy(decoding)
-
-    def _decode(self, batch: Batch) -> list[Trace]:
-        plain = self.denoiser(batch.rows, batch.decoding)
-        watcher = AttentionWatcher(plain, batch.attention) if batch.attention else None
-        steered = SteeredBatch(watcher or plain, plain, self.steering) if self.steering else None
-        traces = self.denoise(steered or watcher or plain, batch)
-        for annotate in (wrapper.annotate for wrapper in (watcher, steered) if wrapper):
-            traces = [annotate(trace, row) for row, trace in enumerate(traces)]
-        return traces
-
-    def _check_spellable(self, token_id: int) -> None:
-        """A base's tokenizer would silently drop the tokens that a fine-tune added."""
-        folder = self.tokenizer.folder
-        if token_id < self.tokenizer.size or folder == self.checkpoint.folder:
-            return
-        if (path := folder / "config.json").is_file() and token_id >= read_json(path).get("vocab_size", 0):
-            raise ModelError(
-                f"it wrote the added token {token_id}, which the tokenizer in {folder} lacks; "
-                f"save the fine-tune's tokenizer in {self.checkpoint.folder}"
-            )
+    def _spellable(self) -> tuple[Path, int]:
+        return self.tokenizer.folder, self.tokenizer.size

@@ -4,8 +4,7 @@ import gc
 
 import torch
 
-from reliability_suite.models.decoder import DecoderConfig
-from reliability_suite.sampling import ResolvedDecoding
+from reliability_suite.models.decoder import DecoderSizes
 
 # Tokens in one pass at which matrix multiplication is at full speed. More would only lose more to a kill.
 _SATURATING = {"cpu": 2048, "cuda": 16384}
@@ -15,18 +14,30 @@ _CPU_BYTES = 4 * 2**30
 
 
 def token_budget(
-    config: DecoderConfig, decoding: ResolvedDecoding, longest: int, device: torch.device, dtype: torch.dtype
+    sizes: DecoderSizes,
+    longest: int,
+    device: torch.device,
+    dtype: torch.dtype,
+    *,
+    window: int | None = None,
+    logits: int = 0,
 ) -> float:
-    """For a batch's prompts and replies together, when a row has up to `longest` tokens."""
-    width, inner = config.hidden_size, config.intermediate_size
-    weights = config.num_hidden_layers * width * (4 * width + 3 * inner)
+    """For a batch's prompts and replies together, when a row has up to `longest` tokens.
+
+    With a KV cache, a step computes only a row's `window`. `logits` is how many a row holds at once.
+    """
+    width, inner = sizes.hidden_size, sizes.intermediate_size
+    weights = sizes.num_hidden_layers * width * (4 * width + 3 * inner)
     wanted = max(_SATURATING[device.type], _LEAST_WORK / weights)
-    numbers = 8 * width + 3 * inner  # that a token holds at once
-    if decoding.prefix_cache:
-        wanted *= longest / decoding.length  # a step computes the reply alone
-        numbers += 4 * config.num_hidden_layers * config.num_key_value_heads * config.head_size  # and a copy
-    room = _CPU_BYTES if device.type == "cpu" else _GPU_SHARE * _free(device)
-    return min(wanted, room / (numbers * dtype.itemsize))
+    numbers = 8 * width + 3 * inner + logits / longest  # that a token holds at once
+    if window:
+        wanted *= longest / window
+        numbers += 4 * sizes.num_hidden_layers * sizes.num_key_value_heads * sizes.head_size  # and a copy
+    return min(wanted, usable_bytes(device) / (numbers * dtype.itemsize))
+
+
+def usable_bytes(device: torch.device) -> float:
+    return _CPU_BYTES if device.type == "cpu" else _GPU_SHARE * _free(device)
 
 
 def _free(device: torch.device) -> int:

@@ -1,15 +1,16 @@
 """A batch of prompts as a `Denoiser`, with or without a KV cache of the prompts."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from reliability_suite.models.decoder import Decoder, KeysAndValues
-from reliability_suite.sampling.loop import Denoiser
+from reliability_suite.models.decoder import Attention, Decoder, KeysAndValues, rotate
+from reliability_suite.models.hooks import AttentionReport, NetworkBatch
 
 
 class Prompt(NamedTuple):
@@ -18,7 +19,7 @@ class Prompt(NamedTuple):
     image: range  # its places among them
 
 
-class PromptBatch(Denoiser):
+class PromptBatch(NetworkBatch):
     """Full attention, so the window is the whole reply. Prompts are padded on the left to touch it."""
 
     def __init__(
@@ -36,6 +37,7 @@ class PromptBatch(Denoiser):
         embeddings, positions, _ = map(list, zip(*prompts, strict=True))
         self._embeddings = pad_sequence(embeddings, batch_first=True, padding_side="left")
         device = self._embeddings.device
+        self.sizes, self.rows = decoder.config, torch.arange(len(prompts), device=device)
 
         before = pad_sequence(positions, batch_first=True, padding_side="left").to(device)
         response = before.amax((1, 2), keepdim=True) + 1 + torch.arange(length, device=device)[:, None]
@@ -61,13 +63,34 @@ class PromptBatch(Denoiser):
     def head(self, states: Tensor) -> Tensor:
         return self._head(states)
 
-    def computes(self, position: int) -> bool:
-        """Whether each pass computes the state that predicts `position`, rather than a cache holding it."""
-        return position < self.length and -self.column(position) <= self._positions.shape[1]
+    @property
+    def layers(self) -> Sequence[nn.Module]:
+        return list(self.decoder.layers)
 
-    def column(self, position: int) -> int:
-        """Where, counted from the end of the decoder's input, the state that predicts `position` lies."""
-        return position - self.length - self.shift
+    def as_states(self, hidden: Tensor) -> Tensor:
+        return self.decoder.norm(hidden)
+
+    def computes(self, position: int) -> bool:
+        return position < self.length and self.length + self.shift - position <= self._positions.shape[1]
+
+    def watching(self, layer: int, rows: Tensor, report: AttentionReport) -> AbstractContextManager[object]:
+        """The fused attention runs unchanged, and the reply's scores are computed beside it."""
+
+        def observe(module: Attention, inputs: Any, output: Any) -> None:
+            (x, (cos, sin), mask, *_), (_, (keys, _)) = inputs, output
+            predicting = slice(-self.length - self.shift, x.shape[1] - self.shift)
+            queries = module.q_proj(x[:, predicting]).unflatten(-1, (-1, module.head_size)).transpose(1, 2)
+            queries = rotate(queries, cos[:, :, predicting], sin[:, :, predicting])
+            for index, row in enumerate(rows.tolist()):  # one at a time: each takes heads * L * N numbers
+                own_keys = keys[index].float().repeat_interleave(module.group_size, dim=0)
+                scores = queries[index].float() @ own_keys.mT / module.head_size**0.5
+                if mask is not None:
+                    scores = scores.masked_fill(~mask[index], -torch.inf)
+                _, positions, image = self.prompts[row]
+                own = scores.softmax(-1).mean(0)[:, -len(positions) - self.length :]  # without the padding
+                report(row, own[:, image.start : image.stop])
+
+        return self.layers[layer].get_submodule("self_attn").register_forward_hook(observe)
 
     def _past_of(self, rows: Tensor) -> list[KeysAndValues]:
         """The cache without the rows that have no work. It is copied only when those change."""

@@ -13,7 +13,7 @@ from torch import Tensor
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.validation import explain
 from reliability_suite.errors import ModelError
-from reliability_suite.models.decoder import DecoderConfig
+from reliability_suite.models.decoder import DecoderSizes
 
 _PLAN, _DIRECTIONS = "reliability_suite.steering", "directions"
 
@@ -49,7 +49,7 @@ class Steering:
             raise ModelError(f"the steering file {path} cannot be read: {explain(error)}") from None
 
     @classmethod
-    def read_for(cls, path: Path, name: str, checkpoint_hash: str | None, config: DecoderConfig) -> Self:
+    def read_for(cls, path: Path, name: str, checkpoint_hash: str | None, config: DecoderSizes) -> Self:
         """Read a file, and check that it was made for this model."""
         steering = cls.read(path)
         if steering.plan.checkpoint_hash != checkpoint_hash:
@@ -77,7 +77,7 @@ class Steering:
     def digest(self) -> str:
         return hash_values(self.plan.model_dump(exclude={"calibration_images"}), self.directions.tolist())
 
-    def edits(self, config: DecoderConfig) -> dict[int, Tensor]:
+    def edits(self, config: DecoderSizes) -> dict[int, Tensor]:
         """By layer, what is added [H] to the input of the attention's output projection."""
         shape = config.num_hidden_layers, config.num_attention_heads, config.head_size
         whole = self.directions.new_zeros(shape)

@@ -96,6 +96,11 @@ LOOP_FIELDS = frozenset(
 OPTIONAL_FIELDS_OFF = {"eos_penalty": 0, "prefix_cache": False, "stop": ()}
 
 
+def whole_blocks(length: int, block_length: int) -> int:
+    """The length, rounded up to them."""
+    return -(-length // block_length) * block_length
+
+
 class Defaults(NamedTuple):
     """A model's decoding for each `Task`."""
 
@@ -103,9 +108,10 @@ class Defaults(NamedTuple):
     caption: Decoding
 
     @classmethod
-    def of(cls, sampler: Decoding, short_length: int) -> Self:
+    def of(cls, sampler: Decoding, short_length: int, multiple_of: int = 1) -> Self:
         """For a model whose tasks differ in length alone."""
-        return cls(*(Decoding(length=length).over(sampler) for length in (short_length, CAPTION_LENGTH)))
+        lengths = (whole_blocks(length, multiple_of) for length in (short_length, CAPTION_LENGTH))
+        return cls(*(Decoding(length=length).over(sampler) for length in lengths))
 
     @property
     def trajectory(self) -> Decoding:

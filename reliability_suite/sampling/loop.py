@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from reliability_suite.sampling.candidates import Candidates, propose, uniform_draws
+from reliability_suite.sampling.decoding import ResolvedDecoding, whole_blocks
 from reliability_suite.sampling.policy import FINAL_TIME, CommitPolicy, times
 from reliability_suite.sampling.recorder import Recorder
 
@@ -23,6 +24,9 @@ class Denoiser(ABC):
 
     # If not, the window ends with the current block, and a reply is over once a block holds its end.
     sees_later_blocks = True
+    # How many places of each row's first block its prompt takes. The canvas then begins with that block, so
+    # that all rows' blocks line up; it keeps the mask in those places, and is `block_canvas_length` long.
+    block_offsets: Sequence[int] | None = None
 
     def prefill(self) -> Tensor | None:
         """Read the prompts. Any states [B, H] that it returns commit the first position, before step 1."""
@@ -45,7 +49,8 @@ class DenoiserWrapper(Denoiser):
     """Passes on all but `states` to another denoiser."""
 
     def __init__(self, inner: Denoiser) -> None:
-        self.inner, self.sees_later_blocks = inner, inner.sees_later_blocks
+        self.inner = inner
+        self.sees_later_blocks, self.block_offsets = inner.sees_later_blocks, inner.block_offsets
 
     def prefill(self) -> Tensor | None:
         return self.inner.prefill()
@@ -65,6 +70,11 @@ class SpecialTokens(NamedTuple):
     stop_ids: tuple[int, ...] = ()  # nothing more is committed to the right of these
 
 
+def block_canvas_length(decoding: ResolvedDecoding) -> int:
+    """Whole blocks, with room for the reply at any offset: a row's random numbers depend on this."""
+    return whole_blocks(decoding.block_length - 1 + decoding.length, decoding.block_length)
+
+
 @dataclass
 class DenoisingLoop:
     denoiser: Denoiser
@@ -74,10 +84,17 @@ class DenoisingLoop:
 
     def run(self, seeds: Sequence[int]) -> Recorder:
         """Decode one reply per seed."""
-        decoding, device = self.policy.decoding, self.watch.device
-        self._record = record = Recorder(len(seeds), decoding.length, self.special.mask_id, self.watch)
-        self._positions = torch.arange(decoding.length, device=device)
-        self._draws = uniform_draws(seeds, (2, decoding.length), device)
+        decoding, device, block = self.policy.decoding, self.watch.device, self.policy.decoding.block_length
+        length = decoding.length if self.denoiser.block_offsets is None else block_canvas_length(decoding)
+        offsets = self.denoiser.block_offsets or [0] * len(seeds)
+        decoded = [slice(offset, whole_blocks(offset + decoding.length, block)) for offset in offsets]
+        cropped = [slice(offset, offset + decoding.length) for offset in offsets]
+        replies = decoded if self.policy.keeps_last_block_whole else cropped
+        self._record = record = Recorder(len(seeds), length, self.special.mask_id, self.watch, replies)
+        self._positions = torch.arange(length, device=device)
+        bounds = torch.tensor([[span.start, span.stop] for span in decoded], device=device)
+        self._in_reply = (bounds[:, :1] <= self._positions) & (self._positions < bounds[:, 1:])
+        self._draws = uniform_draws(seeds, (2, length), device)
         if not decoding.temperature and decoding.order != "random":  # nothing reads them
             self._draws = repeat(next(self._draws))
 
@@ -85,26 +102,29 @@ class DenoisingLoop:
             first = (self._positions == 0).expand_as(record.canvas)
             self._commit(self._propose(states, first, None, first.double()), first, first, first)
         start, end_ids = 0, () if self.denoiser.sees_later_blocks else self.special.end_ids
-        for done in range(0, decoding.length, decoding.block_length):
-            unfinished = self._before(end_ids)[:, -1]
+        unfinished = self._in_reply.any(1)
+        for done in range(0, length, block):
+            unfinished = unfinished & self._before(end_ids)[:, -1] & self._in_reply[:, done + block - 1]
             if done:
+                unfinished = self.policy.goes_on(record.canvas[:, :done], unfinished)
                 if not len(rows := unfinished.nonzero()[:, 0]):
                     break
                 start = self.denoiser.finish_block(record.canvas[rows, start:done], start, rows)
-            self._fill_block(start, done + decoding.block_length, unfinished)
+            self._fill_block(start, done + block, unfinished)
         return record
 
     def _fill_block(self, start: int, end: int, unfinished: Tensor) -> None:
         """Take the steps of the block that ends before `end`, in a window that begins at `start`."""
         policy, decoding, record, special = self.policy, self.policy.decoding, self._record, self.special
-        stop = decoding.length if self.denoiser.sees_later_blocks else end
+        stop = len(self._positions) if self.denoiser.sees_later_blocks else end
         in_window = (self._positions >= start) & (self._positions < stop)
         in_reach = in_window & (self._positions < end) & unfinished[:, None]
+        # The prompt's places count too, so a short first block just finishes sooner.
         masks = ((record.canvas == special.mask_id) & in_reach).sum(1)
 
         for step in range(decoding.steps_per_block):
             token_draws, order_draws = next(self._draws).unbind(1)
-            is_open = record.canvas == special.mask_id
+            is_open = (record.canvas == special.mask_id) & self._in_reply
             eligible = is_open & in_reach
             if special.stop_ids:
                 eligible &= self._before(special.stop_ids)

@@ -45,6 +45,7 @@ class CommitPolicy:
     """How many positions a step commits, and which. A family with a sampler of its own subclasses it."""
 
     raw_scores = False  # rank by the distribution before any penalty, temperature or cut
+    keeps_last_block_whole = False  # in a block model's reply, even past the length
 
     def __init__(self, decoding: ResolvedDecoding) -> None:
         self.decoding = decoding
@@ -67,6 +68,10 @@ class CommitPolicy:
         if self.decoding.threshold is not None:
             chosen |= eligible & (found.confidence > self.decoding.threshold)
         return chosen
+
+    def goes_on(self, written: Tensor, unfinished: Tensor) -> Tensor:
+        """Which of the unfinished rows [B] get another block, after the ones that are `written` [B, N]."""
+        return unfinished
 
     def _best(self, found: Candidates, eligible: Tensor, quota: Tensor, draws: Tensor) -> Tensor:
         score = -draws if self.decoding.order == "random" else found.score

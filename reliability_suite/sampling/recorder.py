@@ -1,6 +1,6 @@
 """A batch's canvases, and what happened on them, kept on the device until the end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -30,9 +30,11 @@ class Top1Tracker:
         self._changes += changed & ~new
         self._looks += seen
 
-    def of_row(self, row: int, final_ids: list[int], detokenize: Detokenizer) -> list[Top1History | None]:
+    def of_row(
+        self, row: int, final_ids: list[int], detokenize: Detokenizer, start: int = 0
+    ) -> list[Top1History | None]:
         fields = self._first, self._first_confidence, self._latest, self._changes, self._looks, self._streak
-        columns = zip(final_ids, *(field[row].tolist() for field in fields), strict=False)
+        columns = zip(final_ids, *(field[row, start:].tolist() for field in fields), strict=False)
         histories = list[Top1History | None]()
         for final, first, confidence, latest, changes, looks, streak in columns:
             rest = confidence, looks - 1, changes, streak if latest == final else 0
@@ -41,7 +43,11 @@ class Top1Tracker:
 
 
 class Recorder:
-    def __init__(self, rows: int, length: int, blank_id: int, watch: Tensor) -> None:
+    def __init__(
+        self, rows: int, length: int, blank_id: int, watch: Tensor, replies: Sequence[slice] = ()
+    ) -> None:
+        """`replies` has each row's part of the canvas, where that is not all of it."""
+        self._replies = replies or [slice(0, length)] * rows
         self.canvas = torch.full((rows, length), blank_id, device=watch.device)
         self._commit_step = torch.full_like(self.canvas, _UNFILLED)
         self._confidence = torch.zeros_like(self.canvas, dtype=torch.float64)
@@ -71,7 +77,8 @@ class Recorder:
         return [self._trace(row, detokenize, drop_unfilled) for row in range(len(self.canvas))]
 
     def _trace(self, row: int, detokenize: Detokenizer, drop_unfilled: bool) -> Trace:
-        kept = self._commit_step[row] != _UNFILLED if drop_unfilled else slice(None)
+        reply = self._replies[row]
+        kept = self._commit_step[row] != _UNFILLED if drop_unfilled else reply
         token_ids, steps = self.canvas[row, kept].tolist(), self._commit_step[row, kept].tolist()
         confidences = zip(steps, self._confidence[row, kept].tolist(), strict=True)
         text, spans = detokenize(token_ids)
@@ -82,13 +89,14 @@ class Recorder:
             confidence=[None if step == _UNFILLED else value for step, value in confidences],
             spans=spans,
             steps=int(self._steps[row]),
+            block_offset=reply.start,
             watched=self._watch,
-            scores=list(self._scores(row)),
-            guesses=[] if drop_unfilled else self._top1.of_row(row, token_ids, detokenize),
+            scores=list(self._scores(row, reply)),
+            guesses=[] if drop_unfilled else self._top1.of_row(row, token_ids, detokenize, reply.start),
         )
 
-    def _scores(self, row: int) -> Iterator[StepScores]:
+    def _scores(self, row: int, reply: slice) -> Iterator[StepScores]:
         for steps, observed, log_probs in self._observations:
-            if positions := observed[row].nonzero()[:, 0].tolist():
-                scores = log_probs[row, positions].tolist()
+            if positions := observed[row, reply].nonzero()[:, 0].tolist():
+                scores = log_probs[row, reply][positions].tolist()
                 yield StepScores(step=int(steps[row]), positions=positions, log_probs=scores)

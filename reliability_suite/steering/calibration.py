@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import DataError
+from reliability_suite.models.denoising import DenoisingModel
 from reliability_suite.models.hooks import HeadReadings
-from reliability_suite.models.masked import MaskedModel
 from reliability_suite.models.steering import Steering, SteeringPlan
 from reliability_suite.steering.directions import Calibration, Choice
 from reliability_suite.steering.splits import Split
@@ -26,7 +26,7 @@ _CLEAR_FALL = 0.02
 
 
 class Calibrator:
-    def __init__(self, model: MaskedModel, split: Split) -> None:
+    def __init__(self, model: DenoisingModel, split: Split) -> None:
         self._model, self._split = model, split
         self._unsteered = items = split.ask(model, "unsteered")
         self.ids = [item.id for item in items]

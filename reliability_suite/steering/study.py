@@ -9,7 +9,7 @@ from reliability_suite.dimensions.dynahall.probe import DynaHall
 from reliability_suite.dimensions.dynahall.protocol import PropositionItem
 from reliability_suite.errors import SettingsError
 from reliability_suite.models.contrast import Dola, Vcd
-from reliability_suite.models.masked import MaskedModel
+from reliability_suite.models.denoising import DenoisingModel
 from reliability_suite.models.steering import Steering
 from reliability_suite.probes.dimension import pointing_to_fetch
 from reliability_suite.runs.evaluator import Evaluator
@@ -62,7 +62,7 @@ def study(
     with pointing_to_fetch(probe, settings.data):
         splits = plan_splits(probe, settings.seed, sizes.calibration, sizes.test)
     model = run.named_model()
-    if not isinstance(model, MaskedModel) or not model.checkpoint_hash:
+    if not isinstance(model, DenoisingModel) or not model.checkpoint_hash:
         raise SettingsError(
             f"PGS needs a checkpoint of a masked family, and {model.name} ({model.family}) is not one"
         )
@@ -129,7 +129,12 @@ def study(
 
 
 def _add_controls(
-    found: _Comparison, model: MaskedModel, steering: Steering, calibrator: Calibrator, test: Split, seed: int
+    found: _Comparison,
+    model: DenoisingModel,
+    steering: Steering,
+    calibrator: Calibrator,
+    test: Split,
+    seed: int,
 ) -> None:
     for name, contrasted in {"VCD": Vcd, "DoLa": Dola}.items():
         found.add(name, test.ask(contrasted(model, calibrator.position), name))

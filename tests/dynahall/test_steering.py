@@ -13,7 +13,6 @@ from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.evaluation import evaluate
 from reliability_suite.models import Request
 from reliability_suite.models.contrast import Dola, Vcd
-from reliability_suite.models.hooks import margins
 from reliability_suite.models.images import with_noise
 from reliability_suite.models.local import Row
 from reliability_suite.models.steering import Steering, SteeringPlan
@@ -192,7 +191,8 @@ def test_vcd_doubles_the_margin_less_that_of_a_noisy_image(tiny):
 
     def margin(pixels):
         batch = model.denoiser([Row(model.encode_image(pixels), QUESTION, 0)], model.resolve(decoding))
-        return float(margins(batch, 1, words[0][:1], words[1][:1]))
+        logits = batch.head(batch.states(torch.full((1, 4), batch.mask_id), 0, batch.rows)[:, 1])[0]
+        return float(logits[words[1][0]] - logits[words[0][0]])
 
     watch = [words[0][0], words[1][0]]
     (contrasted,), (plain,) = (

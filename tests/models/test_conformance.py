@@ -8,15 +8,18 @@ from PIL import Image
 
 from reliability_suite import Decoding, load_model
 from reliability_suite.models.base import IMAGE
-from tests.support import CONFORMANCE, DEVICES, FAMILIES
+from reliability_suite.models.description import Description
+from tests.support import BLOCK_FAMILIES, CONFORMANCE, DEVICES, FAMILIES
 
 LOAD_OPTIONS = ("resolution", "fit", "template")
-TOLERANCE = {"dream-vl": 2e-4, "dimple": 2e-4, "mmada": 5e-3}
-CASES = {name: json.loads((CONFORMANCE / name / "cases.json").read_text())["cases"] for name in FAMILIES}
-pytestmark = pytest.mark.parametrize(
-    ("name", "case"),
-    [pytest.param(name, case, id=f"{name}-{case['id']}") for name in CASES for case in CASES[name]],
-)
+TOLERANCE = {"dream-vl": 2e-4, "dimple": 2e-4, "mmada": 5e-3} | dict.fromkeys(BLOCK_FAMILIES, 2e-4)
+NAMES = FAMILIES | BLOCK_FAMILIES
+CASES = {name: json.loads((CONFORMANCE / name / "cases.json").read_text())["cases"] for name in NAMES}
+
+
+def each_case(names):
+    cases = [pytest.param(name, case, id=f"{name}-{case['id']}") for name in names for case in CASES[name]]
+    return pytest.mark.parametrize(("name", "case"), cases)
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +45,15 @@ def assert_matches(trace, name, case):
     assert trace.token_ids == case["final_ids"]
     assert trace.commit_step == case["commit_step"]
     assert trace.confidence == pytest.approx(case["confidence"], abs=TOLERANCE.get(name, 5e-4))
+    assert name not in BLOCK_FAMILIES or trace.text == case["text"].strip()
     assert trace.steps == case.get("steps_run", max(filter(None, case["commit_step"])))
 
 
+@each_case(NAMES)
 def test_alone(model, name, case):
     watch = sorted({token for top in case["first_step_top_ids"] for token in top})
     (trace,) = model.generate([request_of(name, case)], decoding_of(case), watch=watch)
-    assert model.family == FAMILIES[name]
+    assert model.family == NAMES[name]
     assert_matches(trace, name, case)
     expected = zip(case["first_step_top_ids"], case["first_step_top_logprobs"], strict=True)
     for position, (ids, log_probs) in enumerate(expected):
@@ -56,6 +61,7 @@ def test_alone(model, name, case):
         assert [recorded[token] for token in ids] == pytest.approx(log_probs, abs=TOLERANCE.get(name, 5e-4))
 
 
+@each_case(NAMES)
 def test_in_a_mixed_batch(model, name, case):
     """Beside another image and another prompt, one of them longer, so that rows are padded."""
     image, prompt = request_of(name, case)
@@ -64,9 +70,16 @@ def test_in_a_mixed_batch(model, name, case):
     assert_matches(traces[1], name, case)
 
 
+@each_case(NAMES)
 def test_prompt_ids(model, name, case):
     image = Image.open(request_of(name, case)[0]).convert("RGB")
     rendered = model.render(image, case["prompt"])
+    if name in BLOCK_FAMILIES:
+        slot = rendered.ids.index(model.config.image_token_id)
+        collapsed = [*rendered.ids[:slot], IMAGE, *rendered.ids[slot + rendered.image_tokens :]]
+        assert rendered.image_tokens == case["image_tokens"]
+        assert (collapsed if name == "diffusionvl" else rendered.ids) == case["prompt_ids"]
+        return
     if name in ("dream-vl", "dimple"):
         stand_ins = [model.config.image_token_id] * rendered.image_tokens
     else:
@@ -74,3 +87,11 @@ def test_prompt_ids(model, name, case):
     slot = rendered.ids.index(IMAGE)
     assert rendered.image_tokens == case["image_tokens"]
     assert rendered.ids[:slot] + stand_ins + rendered.ids[slot + 1 :] == case["prompt_ids"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@each_case(BLOCK_FAMILIES)
+def test_without_the_cache(loaded, name, case, device):
+    model = loaded(name, device=device, diffusion=Description(kv_cache=False))
+    test_alone(model, name, case)
+    test_in_a_mixed_batch(model, name, case)

@@ -100,7 +100,9 @@ def test_a_reply_is_cut_at_its_length_and_padded_after_its_end(folder):
 
 
 def test_the_thought_channel_is_no_part_of_the_reply(model):
-    assert model._text(model.processor.tokenizer.encode("<|channel>thought\na star<channel|>Yes")) == "Yes"
+    assert (
+        model._reply_text(model.processor.tokenizer.encode("<|channel>thought\na star<channel|>Yes")) == "Yes"
+    )
 
 
 @pytest.mark.parametrize(

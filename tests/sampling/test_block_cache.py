@@ -7,8 +7,7 @@ import torch
 from torch.nn import functional
 
 from reliability_suite.models.contrast import _AgainstEarlyLayer, _AgainstNoise
-from reliability_suite.models.hooks import AttentionWatcher, SteeredBatch
-from reliability_suite.models.prompt_batch import Prompt
+from reliability_suite.models.hooks import AttentionWatcher, NetworkBatch, SteeredBatch
 from reliability_suite.sampling import Decoding, ResolvedDecoding
 from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
 from reliability_suite.sampling.policy import CommitPolicy
@@ -104,11 +103,9 @@ def test_a_row_that_has_ended_is_not_computed_or_cached_again():
     )
 
 
-def as_prompt_batch():
-    batch = Cached()
-    batch.prompts = [Prompt(torch.zeros(PROMPT, WIDTH), torch.zeros(PROMPT, 3), range(1))] * ROWS
-    batch.length, batch.mask_id, batch.decoder = LENGTH, SPECIAL.mask_id, SimpleNamespace(config=None)
-    return batch
+class Hookable(Cached):
+    rows, length, mask_id, shift, sizes = torch.arange(ROWS), LENGTH, SPECIAL.mask_id, 0, None
+    place = NetworkBatch.place
 
 
 def steered(batch):
@@ -125,11 +122,11 @@ def steered(batch):
     ],
 )
 def test_a_wrapper_hides_later_blocks_and_keeps_the_cache(wrap):
-    wrapped = wrap(as_prompt_batch())
+    wrapped = wrap(Hookable())
     wrapped.prefill()
     after = wrapped.finish_block(torch.ones(ROWS, BLOCK, dtype=torch.long), 0, torch.arange(ROWS))
     assert (wrapped.sees_later_blocks, after) == (False, BLOCK)
 
 
 def test_steering_that_edits_nothing_leaves_a_block_models_replies():
-    assert outcome(replies(steered(as_prompt_batch()))) == outcome(replies(Uncached()))
+    assert outcome(replies(steered(Hookable()))) == outcome(replies(Uncached()))

@@ -13,6 +13,7 @@ from reliability_suite.models.hf.image_features import Preprocessed
 from reliability_suite.models.hf.model import EncodedImage, HFModel, wrap_hf_errors
 from reliability_suite.models.hf.prefix_sharing import Continuation
 from reliability_suite.models.local import Batch, Row
+from reliability_suite.models.stored import check_context
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
 from reliability_suite.sampling.candidates import Candidates, propose, uniform_draws
 from reliability_suite.sampling.decoding import OPTIONAL_FIELDS_OFF
@@ -95,7 +96,7 @@ class Autoregressive(HFModel):
         chooser = NextToken(batch, self.end_ids, self.network.device)
         run = self._run_sharing if self.shares_prefixes else self._run_generate
         run(rows, chooser, batch.decoding.length)
-        return chooser.record.traces(Detokenizer(self._text, self.end_ids), drop_unfilled=True)
+        return chooser.record.traces(Detokenizer(self._reply_text, self.end_ids), drop_unfilled=True)
 
     def _run_sharing(self, rows: Sequence[Row], chooser: NextToken, length: int) -> None:
         with wrap_hf_errors("run it"):
@@ -115,7 +116,7 @@ class Autoregressive(HFModel):
         with preprocessed.reused_by(self.processor.image_processor):
             prompts = [self._processed([pixels], [row.prompt])["input_ids"][0].tolist() for row in rows]
             image_inputs = self._features.image_inputs(self._inputs([pixels], [rows[0].prompt]))
-        self._check_context(max(map(len, prompts)), length)
+        check_context(max(map(len, prompts)), length, self.context)
         trees = prefix_sharing.trees_of(prompts, self.config.image_token_id)
         with self._features.supplying([features]):
             return [continuation.read(tree, image_inputs) for tree in trees]

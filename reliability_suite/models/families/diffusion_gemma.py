@@ -12,7 +12,8 @@ from reliability_suite.models.chat import processor_template
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.hf.model import HFModel
-from reliability_suite.models.hf.processor import PROCESSOR_FILES, load_tokenizer
+from reliability_suite.models.hf.processor import load_tokenizer
+from reliability_suite.models.hf.remote_code import PROCESSOR_FILES
 from reliability_suite.models.local import REVISES, Batch, Row, seed_globally
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
 from reliability_suite.sampling.observer import Observer
@@ -110,13 +111,13 @@ class DiffusionGemma(HFModel):
             max_denoising_steps=decoding.steps,
             logits_processor=LogitsProcessorList([_StepReporter(observer)]),
         )
-        return observer.trace(Detokenizer(self._text, self.end_ids), ids[: decoding.length].tolist())
+        return observer.trace(Detokenizer(self._reply_text, self.end_ids), ids[: decoding.length].tolist())
 
-    def _text(self, ids: list[int]) -> str:
+    def _reply_text(self, ids: list[int]) -> str:
         """Without the thought channel, which may open a reply even when thinking is off."""
         opens, closes = (self._controls.ids.get(token) for token in _THOUGHT)
         spoken, thinking = [], False
         for token in ids:
             thinking = token == opens or (thinking and token != closes)
             spoken += [] if thinking else [token]
-        return super()._text(spoken)
+        return super()._reply_text(spoken)

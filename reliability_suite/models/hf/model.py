@@ -10,12 +10,14 @@ from torch import Tensor
 from reliability_suite.common.validation import suggestion
 from reliability_suite.errors import ModelError, ReliabilityError, SettingsError
 from reliability_suite.models.base import Rendered
-from reliability_suite.models.chat import ControlTokens, conversation
+from reliability_suite.models.chat import ControlTokens, conversation, fill_template
 from reliability_suite.models.hf.image_features import FeatureCache, Preprocessed
-from reliability_suite.models.hf.network import load_network, unwrapped_network
+from reliability_suite.models.hf.network import Architecture, load_network, unwrapped_network
 from reliability_suite.models.hf.processor import load_processor
 from reliability_suite.models.memory import ran_out
 from reliability_suite.models.stored import StoredModel, check_context
+
+_EDGES = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
 
 
 @contextmanager
@@ -36,6 +38,9 @@ class EncodedImage(NamedTuple):
 
 
 class HFModel(StoredModel):
+    architecture = Architecture()
+    system_prompt: str | None = None  # unless the options give one
+
     def token_text(self, token_id: int) -> str:
         return self.processor.tokenizer.decode([token_id])
 
@@ -49,11 +54,8 @@ class HFModel(StoredModel):
         return transformers.__version__, transformers.utils.is_torchvision_available()
 
     def _prepare(self) -> None:
-        from transformers import AutoConfig
-
         with wrap_hf_errors(f"load {self.checkpoint.folder}"):
-            folder = self.checkpoint.config_file.parent
-            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            self.config = self.architecture.config(self.checkpoint.config_file.parent)
             self.processor = self._load_processor()
             tokenizer = self.processor.tokenizer
             self._controls = ControlTokens(tokenizer)
@@ -72,14 +74,16 @@ class HFModel(StoredModel):
 
     def _load(self) -> None:
         with wrap_hf_errors(f"load {self.checkpoint.folder}"):
-            if self._live is None:
-                self.network = load_network(self.checkpoint, str(self.options.device), self.dtype)
-            else:
-                self.network = unwrapped_network(self._live)
+            self.network = self._load_network()
         ends = self.network.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         self.end_ids = sorted({*ends, self.processor.tokenizer.eos_token_id} - {None})
         self._features = FeatureCache(self.network)
+
+    def _load_network(self) -> Any:
+        if self._live is not None:
+            return unwrapped_network(self._live)
+        return load_network(self.checkpoint, self.architecture, str(self.options.device), self.dtype)
 
     def render(self, image: Image.Image, prompt: str) -> Rendered:
         with wrap_hf_errors(f"prepare a prompt for {self.name}"):
@@ -88,7 +92,7 @@ class HFModel(StoredModel):
         image_id = getattr(self.config, "image_token_id", -1)
         return Rendered(template, ids, ids.count(image_id), (image_id,))
 
-    def encode_image(self, image: Image.Image) -> EncodedImage:
+    def encode_image(self, image: Image.Image) -> Any:
         if not self._features.available:
             return EncodedImage(image)
         self.image_encodings += 1
@@ -101,15 +105,15 @@ class HFModel(StoredModel):
         with wrap_hf_errors("run it"):
             inputs = self._inputs(pixels, prompts)
             width = inputs["input_ids"].shape[1]
-            self._check_context(width, settings["max_new_tokens"])
+            check_context(width, settings["max_new_tokens"], self.context)
             with self._features.supplying(features):
                 return self.network.generate(**inputs, **settings, return_dict_in_generate=False)[:, width:]
 
-    def _check_context(self, prompt_length: int, reply_length: int) -> None:
-        context = getattr(self.config.get_text_config(), "max_position_embeddings", None)
-        check_context(prompt_length, reply_length, context)
+    @property
+    def context(self) -> int | None:
+        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
 
-    def _text(self, ids: list[int]) -> str:
+    def _reply_text(self, ids: list[int]) -> str:
         return self.processor.tokenizer.decode(
             ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
@@ -126,12 +130,30 @@ class HFModel(StoredModel):
             add_special_tokens=not (start and texts[0].startswith(start)),
             padding=True,
             return_tensors="pt",
-            **self.options.processor,
+            **self._image_settings(),
         )
+
+    def _image_settings(self) -> Mapping[str, Any]:
+        """Qwen's pixel limits go as a `size`, since its image processor cannot take one of them alone."""
+        settings = {**self._pixel_limits(), **self.options.processor}
+        limits = {edge: settings.pop(name) for name, edge in _EDGES.items() if name in settings}
+        if limits and "size" not in settings:
+            size = self.processor.image_processor.size
+            settings["size"] = {edge: size[edge] for edge in _EDGES.values()} | limits
+        return settings
+
+    def _pixel_limits(self) -> Mapping[str, int]:
+        """A family's own, in place of those in the processor's file."""
+        return {}
 
     def _templated(self, prompt: str) -> str:
         prompt, system = self._controls.escape(prompt), self.options.system_prompt
+        if (template := self.options.template) is not None:
+            return fill_template(template, image=str(self.processor.image_token), prompt=prompt)
+        return self._chat(prompt, self.system_prompt if system is None else self._controls.escape(system))
+
+    def _chat(self, prompt: str, system_prompt: str | None) -> str:
         if not self.processor.chat_template:
             return prompt
-        turns = conversation(prompt, system and self._controls.escape(system))
+        turns = conversation(prompt, system_prompt)
         return self.processor.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)

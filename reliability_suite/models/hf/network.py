@@ -1,8 +1,10 @@
 """A transformers network, loaded as strictly as our own."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -21,38 +23,71 @@ _BUILT_IN = {
     "_attn_implementation": (None, "eager", "sdpa", "flex_attention"),
     "_experts_implementation": (None, "eager", "auto", "batched_mm", "grouped_mm"),
 }
+TAKING_ANY_MASK = ("sdpa", "eager")
 _QUANTIZED_BY_HUB_KERNELS = ("eetq", "fbgemm_fp8", "fp8", "metal", "mxfp4", "mxfp8", "nvfp4")
 
 
-def load_network(checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> Any:
-    from transformers import AutoModelForImageTextToText
+class Architecture:
+    """How transformers is to read a checkpoint. This one is built into it, under the checkpoint's names."""
 
+    key_mapping: Mapping[str, str] = MappingProxyType({})  # from stored names of weights, by regex
+
+    def config(self, folder: Path) -> Any:
+        from transformers import AutoConfig
+
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+    def network_class(self, config: Any) -> Any:
+        from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+
+        return MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(config)]
+
+
+def load_network(checkpoint: Checkpoint, architecture: Architecture, device: str, dtype: torch.dtype) -> Any:
     whole, *overlays = checkpoint.find_weights()
     stored = Weights.of([whole])  # also names a damaged shard, which transformers would not
     size = sum(entry.shape.numel() for entry in stored.entries.values()) * dtype.itemsize
     budget = gpu_budget(device, size)
 
+    config = _config(checkpoint, architecture, whole.path)
+    placement = {"device_map": "balanced" if budget else device, "max_memory": budget}
+    network = _strictly(architecture, str(whole.path), whole.path, config=config, dtype=dtype, **placement)
+    if overlays:
+        lay_over(network, Weights.of(overlays))
+    return network
+
+
+def network_with(
+    weights: Weights, architecture: Architecture, config: Any, device: str, dtype: torch.dtype
+) -> Any:
+    """The architecture around a live module's weights, whose own class we cannot run."""
+    state = {key: weights.merged(key, tensor).to(tensor) for key, tensor in weights.tensors(weights.entries)}
+    settings = {"config": config, "dtype": dtype, "device_map": device}
+    return _strictly(architecture, weights.name, None, state_dict=state, **settings)
+
+
+def _strictly(architecture: Architecture, name: str, folder: Path | None, **settings: Any) -> Any:
     with loading_quietly():
-        network, report = AutoModelForImageTextToText.from_pretrained(
-            whole.path,
-            config=_config(checkpoint, whole.path),
-            dtype=dtype,
-            device_map="balanced" if budget else device,
-            max_memory=budget,
-            key_mapping={rf"^(?:{WRAPPERS})+": "", r"\._orig_mod\.": "."},
+        network, report = architecture.network_class(settings["config"]).from_pretrained(
+            folder,
+            key_mapping={rf"^(?:{WRAPPERS})+": "", r"\._orig_mod\.": ".", **architecture.key_mapping},
             trust_remote_code=False,
             use_kernels=False,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            **settings,
         )
     if report["unexpected_keys"]:
-        raise left_over_error(report["unexpected_keys"], str(whole.path))
+        raise left_over_error(report["unexpected_keys"], name)
     for key, found, expected in sorted(report["mismatched_keys"]):
-        raise ModelError(f"{whole.path}: {key} is {list(found)}, but config.json implies {list(expected)}")
-    check_none_missing(report["missing_keys"], str(whole.path))
-    if overlays:
-        lay_over(network, Weights.of(overlays))
+        raise ModelError(f"{name}: {key} is {list(found)}, but config.json implies {list(expected)}")
+    check_none_missing(report["missing_keys"], name)
     return network
+
+
+def cache_keyword(module: nn.Module) -> str:
+    """It differs by release."""
+    return "cache" if "cache" in inspect.signature(module.forward).parameters else "past_key_values"
 
 
 @contextmanager
@@ -82,11 +117,9 @@ def unwrapped_network(live: nn.Module) -> Any:
     raise ModelError("the live model holds no transformers model that can generate")
 
 
-def _config(checkpoint: Checkpoint, folder: Any) -> Any:
-    from transformers import AutoConfig
-
+def _config(checkpoint: Checkpoint, architecture: Architecture, folder: Path) -> Any:
     own = folder if (folder / "config.json").is_file() else checkpoint.config_file.parent
-    config, path = AutoConfig.from_pretrained(own, trust_remote_code=False), own / "config.json"
+    config, path = architecture.config(own), own / "config.json"
     if other := getattr(config, "transformers_weights", None):
         raise ModelError(
             f"{path}: transformers_weights would load {other!r}, which is not hashed; remove the key"

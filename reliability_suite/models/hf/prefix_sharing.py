@@ -1,17 +1,17 @@
 """Reading once what an autoregressive model's prompts start with, and dropping finished rows."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from reliability_suite.models.hf.network import TAKING_ANY_MASK, cache_keyword
+
 # These put the image's features in place of its tokens, and leave positions and masks to the decoder.
 _WRAPPERS = {"idefics3", "internvl", "llava", "llava_next"}
 _DECODERS = {"llama", "mistral", "qwen2", "qwen3"}
 _FIXED_ROTATIONS = {"default", "linear", "llama3", "yarn"}  # the others depend on the batch's longest row
-_TAKING_ANY_MASK = {"eager", "sdpa"}
 
 
 def is_plainly_causal(config: Any) -> bool:
@@ -30,7 +30,7 @@ def can_share_prefixes(network: Any) -> bool:
     return (
         type(network).__module__.startswith("transformers.")  # a live subclass may generate in its own way
         and is_plainly_causal(network.config)
-        and network.config.get_text_config()._attn_implementation in _TAKING_ANY_MASK
+        and network.config.get_text_config()._attn_implementation in TAKING_ANY_MASK
     )
 
 
@@ -81,8 +81,7 @@ class Continuation:
 
     def __init__(self, network: Any) -> None:
         self._network = network
-        parameters = inspect.signature(network.forward).parameters
-        self._cache_keyword = "cache" if "cache" in parameters else "past_key_values"  # by release
+        self._cache_keyword = cache_keyword(network)
         self._trees: list[tuple[PromptTree, Any]] = []
 
     def read(self, tree: PromptTree, image_inputs: Mapping[str, Tensor]) -> Tensor:

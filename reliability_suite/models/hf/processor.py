@@ -8,22 +8,23 @@ from reliability_suite.errors import ModelError
 from reliability_suite.models.chat import TOKENIZER_FILES, processor_template
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.hub import EXTRA_TOKENIZERS
+from reliability_suite.models.hf.remote_code import PROCESSOR_FILES, auto_maps
 from reliability_suite.models.stored import NEEDS_AN_ADAPTER
 
-PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
-
-def load_processor(checkpoint: Checkpoint, config: Any) -> Any:
+def load_processor(checkpoint: Checkpoint, config: Any, *, trust_remote_code: bool = False) -> Any:
     """A fine-tune's own tokenizer and template go before its base's."""
     from transformers import PROCESSOR_MAPPING, AutoProcessor
 
-    folder = checkpoint.locate(*PROCESSOR_FILES).parent
-    processor_class = PROCESSOR_MAPPING.get(type(config), None)
+    path = checkpoint.locate(*PROCESSOR_FILES)
+    known = (PROCESSOR_MAPPING[kind] for kind in type(config).__mro__ if kind in PROCESSOR_MAPPING)
+    brings_its_own = trust_remote_code and any("AutoProcessor" in table for _, table in auto_maps(checkpoint))
+    processor_class = None if brings_its_own else next(known, None)
     video = inspect.signature(processor_class).parameters.get("video_processor") if processor_class else None
     loader = without_video(processor_class) if video and video.default is None else AutoProcessor
-    processor = loader.from_pretrained(folder, trust_remote_code=False)
-    if checkpoint.locate(*TOKENIZER_FILES).parent != folder:
-        processor.tokenizer = load_tokenizer(checkpoint)
+    processor = loader.from_pretrained(path.parent, trust_remote_code=trust_remote_code)
+    if checkpoint.locate(*TOKENIZER_FILES).parent != path.parent:
+        processor.tokenizer = load_tokenizer(checkpoint, trust_remote_code=trust_remote_code)
     for part in processor.get_attributes():
         if "tokenizer" in part and part != "tokenizer":
             setattr(processor, part, _extra_tokenizer(checkpoint, part))
@@ -31,10 +32,14 @@ def load_processor(checkpoint: Checkpoint, config: Any) -> Any:
     return processor
 
 
-def load_tokenizer(checkpoint: Checkpoint, files: Sequence[str] = TOKENIZER_FILES) -> Any:
+def load_tokenizer(
+    checkpoint: Checkpoint, files: Sequence[str] = TOKENIZER_FILES, *, trust_remote_code: bool = False
+) -> Any:
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(checkpoint.locate(*files).parent, trust_remote_code=False)
+    return AutoTokenizer.from_pretrained(
+        checkpoint.locate(*files).parent, trust_remote_code=trust_remote_code
+    )
 
 
 def _extra_tokenizer(checkpoint: Checkpoint, part: str) -> Any:
