@@ -1,5 +1,6 @@
 """The way in for a model that we do not load ourselves: subclass one of these two."""
 
+import time
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,6 +11,8 @@ from reliability_suite.sampling import Decoding, ResolvedDecoding
 if TYPE_CHECKING:
     from torch import Tensor
 
+IMPORTED_AT = time.time()  # an adapter's source that is older than this is the source that runs
+
 
 class Adapter:
     """The abstract base of adapters. Modules among its attributes run in eval mode and are left unchanged.
@@ -19,7 +22,8 @@ class Adapter:
 
     end_ids: Collection[int]  # a reply's text ends at the first of these
     decoding: Decoding = Decoding()  # the model's defaults
-    # Set it to a text that changes whenever a reply could, and traces are stored and reused.
+    # Set it to a text that changes whenever a reply could, and traces are stored and reused. Under
+    # `model.adapter` they are anyway, and it need only cover what lies outside the checkpoint and the code.
     fingerprint: str | None = None
 
     def encode_image(self, image: Image.Image) -> Any:
@@ -48,6 +52,18 @@ class MaskedAdapter(Adapter):
 
     def logits(self, prompts: Sequence["Tensor"], canvas: "Tensor") -> "Tensor":
         """What predicts each position [B, L, V] of the replies so far [B, L]. Prompts differ in length."""
+        raise NotImplementedError
+
+    def prefill(self, prompts: Sequence["Tensor"]) -> Any:
+        """Optional: read the prompts once, and return a KV cache in any form, for `cached_logits`."""
+        raise NotImplementedError
+
+    def cached_logits(self, cache: Any, window: "Tensor") -> "Tensor":
+        """As `logits`, for the tokens [B, W] after those in the cache. It must leave the cache as it was."""
+        raise NotImplementedError
+
+    def finish_block(self, cache: Any, block: "Tensor") -> None:
+        """Optional: add a finished block's tokens [B, N] to the cache. The next window starts after them."""
         raise NotImplementedError
 
 

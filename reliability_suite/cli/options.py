@@ -10,7 +10,7 @@ import typer
 from reliability_suite.common.options import OPTIONS, Options, flag
 
 SETTINGS = ("suite_config", "set")
-MODEL = ("model", "base", "trust_remote_code", "device", "dtype")
+MODEL = ("model", "base", "adapter", "trust_remote_code", "device", "dtype")
 
 Command = Callable[..., None]
 

@@ -28,7 +28,9 @@ Names = Annotated[
         help="Only these datasets; `model` names the checkpoint, `fluency` the fluency model.",
     ),
 ]
-_takes_run_options = takes(*SETTINGS, "model", "base", "trust_remote_code", "data", "profile", "limit")
+_takes_run_options = takes(
+    *SETTINGS, "model", "base", "adapter", "trust_remote_code", "data", "profile", "limit"
+)
 
 
 @takes("data")

@@ -41,7 +41,19 @@ def compare(
     show(*comparison_lines(found), f"Report: {page}")
 
 
-@takes(*SETTINGS, "out", "profile", "limit", "base", "trust_remote_code", "data", "store", "device", "dtype")
+@takes(
+    *SETTINGS,
+    "out",
+    "profile",
+    "limit",
+    "base",
+    "adapter",
+    "trust_remote_code",
+    "data",
+    "store",
+    "device",
+    "dtype",
+)
 def history(
     options: Options,
     runs: Annotated[list[Path] | None, typer.Argument(help="Runs' folders, or their results.json.")] = None,

@@ -25,6 +25,7 @@ class Options:
     trust_remote_code: bool = _option(
         None, "Let a described checkpoint's own code run.", "model.trust_remote_code", default=False
     )
+    adapter: str | None = _option("MODULE:FACTORY", "Your adapter, to load the checkpoint.", "model.adapter")
     steering: str | None = _option("FILE", "Steer with a file from the `steer` command.", "model.steering")
     data: str | None = _option("DIR", "The folder of datasets, with coco/, pope/ and so on.", "data.root")
     suite_config: str | None = _option("FILE", "Settings (default: reliability.toml or pyproject.toml).")

@@ -77,7 +77,7 @@ def _demo_layer(layer: dict[str, Any]) -> dict[str, Any]:
     model, language = (
         table if isinstance(table := layer.get(key), dict) else {} for key in ("model", "language")
     )
-    if model.keys() & {"path", "base"} or layer.get("data") or layer.get("own"):
+    if model.keys() & {"path", "base", "adapter"} or layer.get("data") or layer.get("own"):
         return {}
     demos = _read_layer(demo.CONFIG)
     for key, gate in (("judge", "language.error_rate"), ("fluency", GARBLED_RATE)):

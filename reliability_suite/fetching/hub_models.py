@@ -52,8 +52,12 @@ def uses_fluency(settings: Settings) -> bool:
 
 def _open_checkpoint(settings: Settings) -> None:
     from reliability_suite.models import open_model
+    from reliability_suite.models.checkpoints.whole import WholeCheckpoint
     from reliability_suite.models.stored import StoredModel
 
+    if settings.model.adapter:  # whose factory would load the weights
+        WholeCheckpoint(settings.model.source(), settings.model.base).find_weights()
+        return
     # The machine with the network may have no GPU.
     opened = open_model(settings.model.source(), settings.model.options.model_copy(update={"device": "cpu"}))
     assert isinstance(opened, StoredModel)

@@ -12,6 +12,7 @@ from reliability_suite.models.description import Description
 DType = Literal["float32", "bfloat16", "float16"]
 Source = Annotated[str, Field(min_length=1)]  # a folder or a hub id
 
+FACTORY_NAME = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 MMADA_DEFAULTS: dict[str, Any] = {"resolution": 512, "fit": "crop", "template": "chat"}
 SERVER_OPTIONS = frozenset(
     {"name", "api_key_env", "revision", "extra_body", "concurrency", "timeout", "retries"}
@@ -41,6 +42,9 @@ class ModelOptions(StrictModel):
     base: Source | None = None
     """The model that supplies what a fine-tune's folder lacks. By default, the base that a LoRA adapter
     names."""
+    adapter: str | None = None
+    """The factory of an adapter (`package.module:factory`) that loads the checkpoint in place of our
+    loaders."""
     system_prompt: str | None = None
     """The text of the system turn. By default, the model family's."""
     template: str | None = None
@@ -96,3 +100,10 @@ class ModelOptions(StrictModel):
                     f"it is stored, so it cannot hold {name}; name a key's variable in api_key_env"
                 )
         return fields
+
+    @field_validator("adapter")
+    @classmethod
+    def _names_a_factory(cls, name: str | None) -> str | None:
+        if name is not None and not FACTORY_NAME.fullmatch(name):
+            raise ValueError("it must be package.module:factory; a LoRA adapter's folder is the model itself")
+        return name

@@ -47,6 +47,6 @@ class Placement:
     def open(self) -> Model:
         source, options = self._settings.source(), self._settings.options
         # A factory may take no `device`. Its plain "cuda" is the current GPU.
-        if self._gpu is not None and not names_a_factory(source):
+        if self._gpu is not None and not (options.adapter or names_a_factory(source)):
             options = options.model_copy(update={"device": f"cuda:{self._gpu}"})
         return open_model(source, options)

@@ -21,7 +21,7 @@ from tests.support import SCENES, edit_json, write_rows
 
 # How many blocks of each page the tests below use.
 USED = {
-    "python": {"adapters": 4, "extending": 3, "models": 1, "scoring": 2, "training": 2},
+    "python": {"adapters": 5, "extending": 3, "models": 1, "scoring": 2, "training": 2},
     "json": {"extending": 1, "yes-no": 1},
 }
 
@@ -70,7 +70,7 @@ def test_a_vocabulary_of_ones_own():
 
 def test_a_parity_record():
     ids, logits = torch.tensor([[1, 2]]), torch.arange(80.0).view(1, 8, 10)
-    record = python("adapters", 3, logits=logits, prompt="?", input_ids=ids, reply="Yes")["record"]
+    record = python("adapters", 4, logits=logits, prompt="?", input_ids=ids, reply="Yes")["record"]
     (read,) = read_parity_records(write_rows(Path("records.jsonl"), [record])).values()
     assert read.first_step_top_ids == [[9, 8, 7, 6, 5]] * 8
 

@@ -14,6 +14,7 @@ from reliability_suite.downloads.client import amount
 from reliability_suite.errors import ModelError
 from reliability_suite.models import ModelOptions, open_model
 from reliability_suite.models.checkpoints import hub
+from reliability_suite.models.checkpoints.whole import WholeCheckpoint
 from tests.support import edit_json
 
 
@@ -56,6 +57,19 @@ def test_check_asks_no_hub_and_fetch_loads_no_weights(published, server, data, m
     assert (data("check", "model").code, server.asked) == (0, [])
     server.sent.clear()
     assert (data("fetch", "model").code, fetched(server)) == (0, set())
+
+
+def test_an_adapters_checkpoint_is_fetched_without_calling_its_factory(server, data, tmp_path):
+    (folder := tmp_path / "own/tower").mkdir(parents=True)
+    for name in ("../config.json", "../modeling.py", "../weights.pt", "tower.pt"):
+        (folder / name).write_text(json.dumps({"file": name}))
+    commit = server.publish_model("lab/own", folder.parent)
+    assert data("fetch", "model", "--model=lab/own", "--adapter=not_importable:factory").code == 0
+    assert fetched(server) == {
+        f"lab/own/{name}" for name in ("config.json", "modeling.py", "weights.pt", "tower.pt")
+    }
+    assert data("check", "model", "--model=lab/own", "--adapter=not_importable:factory").code == 0
+    assert WholeCheckpoint("lab/own").folders[0].hashes() == {"commit": commit}
 
 
 def test_nothing_is_downloaded_unasked(published, server, command):

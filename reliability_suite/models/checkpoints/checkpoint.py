@@ -26,12 +26,14 @@ def parse(path: Path, shape: type[Parsed], content: dict[str, Any] | None = None
 
 
 class Checkpoint:
+    folder_class = Folder
+
     def __init__(self, source: str, base: str | None = None) -> None:
         self.name = source
-        self.folders = [Folder(source)]  # its own first
+        self.folders = [self.folder_class(source)]  # its own first
         while base := base or self._adapters_base():
             try:
-                folder = Folder(base)
+                folder = self.folder_class(base)
             except ModelError as error:
                 raise ModelError(
                     f"the base of {self.folders[-1].path} is not at hand: {error}; {NAME_A_BASE}"

@@ -18,7 +18,7 @@ _EXTRAS = (
     ("non_lora_trainables.safetensors", "non_lora_trainables.bin"),
     ("mm_projector.safetensors", "mm_projector.bin"),
 )
-_TRAINING_RECORDS = ("trainer_state.json", "*results.json")
+TRAINING_RECORDS = ("trainer_state.json", "*results.json")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -146,7 +146,7 @@ class Folder:
 
 
 def _holds_settings(path: Path) -> bool:
-    return any(map(path.match, hub.SETTINGS_FILES)) and not any(map(path.match, _TRAINING_RECORDS))
+    return any(map(path.match, hub.SETTINGS_FILES)) and not any(map(path.match, TRAINING_RECORDS))
 
 
 def _changed(path: Path) -> ModelError:
