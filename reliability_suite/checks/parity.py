@@ -1,6 +1,7 @@
 """Our decoding of a request against the user's own, stage by stage."""
 
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from itertools import groupby, takewhile
 from operator import eq
 
@@ -8,17 +9,20 @@ from PIL import Image
 
 from reliability_suite.checks.contract import Finding
 from reliability_suite.checks.parity_records import ParityRecord
+from reliability_suite.checks.rounding import IN_FLOAT32, IN_HALF, distance, in_half_precision, parting
 from reliability_suite.data.images import ImageFile
 from reliability_suite.models import Model
 from reliability_suite.models.base import IMAGE, Rendered, RendersPrompts, TokenizesImages
 from reliability_suite.models.images import wrap_image_errors
-from reliability_suite.sampling import Decoding, Trace
+from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 
 _CODES_THAT_MAY_FLIP = 0.02  # a cell whose sign is near zero can round either way
+# Their rounding is not ours, but is of about its size.
+_TIMES_OUR_ROUNDING = 3
 
 
 def parity_findings(
-    model: Model, record: ParityRecord, decoding: Decoding, tolerance: float
+    model: Model, record: ParityRecord, decoding: Decoding, tolerance: float | None = None
 ) -> Iterator[Finding]:
     """The stages that the record allows, each feeding the next. Stop at the first failure."""
     file = ImageFile.checked(record.image)
@@ -27,14 +31,45 @@ def parity_findings(
         with wrap_image_errors(model.name, file):
             yield from _prompt_stages(model, record, model.render(image, record.prompt), image)
 
-    top_ids = record.first_step_top_ids or []
-    if top_ids or record.final_ids or record.reply is not None:
-        watch = sorted({token for top in top_ids for token in top})
-        (trace,) = model.generate([(image, record.prompt)], decoding, watch=watch)
-        if top_ids:
-            yield _first_step(record, trace, tolerance)
-        if record.final_ids or record.reply is not None:
-            yield _reply(model, record, trace)
+    if record.first_step_top_ids or record.has_reply:
+        trace, tolerance = reference_trace(model, record, image, decoding, tolerance)
+        yield from score_findings(model, record, trace, decoding, tolerance)
+
+
+def score_findings(
+    model: Model, record: ParityRecord, trace: Trace, decoding: Decoding, tolerance: float
+) -> Iterator[Finding]:
+    if record.first_step_top_ids:
+        yield _first_step(model, record, trace, tolerance)
+    if record.has_reply:
+        finding = _reply(model, record, trace)
+        if not finding.passed and in_half_precision(model):
+            finding = _allowing_for_ties(finding, record, trace, model.resolve(decoding), tolerance)
+        yield finding
+
+
+def reference_trace(
+    model: Model, record: ParityRecord, image: Image.Image, decoding: Decoding, tolerance: float | None
+) -> tuple[Trace, float]:
+    """Our trace of the request, and how far rounding may have moved their scores from it."""
+    watch = {token for top in record.first_step_top_ids or [] for token in top}
+    if in_half_precision(model):
+        watch |= {token for token in record.final_ids or [] if token >= 0}
+    decode = partial(model.generate, [(image, record.prompt)], decoding, watch=sorted(watch))
+    (own,) = decode()
+    if tolerance is not None or not in_half_precision(model):
+        return own, IN_FLOAT32 if tolerance is None else tolerance
+    agrees = not record.first_step_top_ids or first_step_gap(record, own) <= IN_FLOAT32
+    if agrees and _reply(model, record, own).passed:  # the same kernels round the same way
+        return own, IN_FLOAT32
+
+    from reliability_suite.checks.float32 import NeedsHalfPrecisionError, in_float32
+
+    try:
+        (exact,) = in_float32(decode)
+    except NeedsHalfPrecisionError:
+        return own, IN_HALF[str(model.options.dtype)]
+    return exact, IN_FLOAT32 + _TIMES_OUR_ROUNDING * distance(own, exact)
 
 
 def _prompt_stages(
@@ -73,30 +108,36 @@ def _first_difference(model: Model, theirs: Sequence[int], ours: Sequence[int]) 
     return f"from token {place}, yours {spelt(theirs)}, ours {spelt(ours)}"
 
 
-def _first_step(record: ParityRecord, trace: Trace, tolerance: float) -> Finding:
-    recorded = list(zip(record.first_step_top_ids or [], record.first_step_scores or [], strict=True))
+def first_step_gap(record: ParityRecord, trace: Trace, offset: int = 0) -> float:
+    """Between each of their positions and the one of ours that lies `offset` further on."""
+    gaps = []
+    recorded = zip(record.first_step_top_ids or [], record.first_step_scores or [], strict=True)
+    for position, (ids, scores) in enumerate(recorded):
+        if ours := trace.first_scores(position + offset):
+            differences = [ours[token] - score for token, score in zip(ids, scores, strict=True)]
+            # Logits have no level.
+            level = 0 if record.first_step_top_logprobs else differences[0]
+            gaps += [abs(difference - level) for difference in differences]
+    return max(gaps, default=float("inf"))
 
-    def gap(offset: int) -> float:
-        """Between each of their positions and the one of ours that lies `offset` further on."""
-        gaps = []
-        for position, (ids, scores) in enumerate(recorded):
-            if ours := trace.first_scores(position + offset):
-                differences = [ours[token] - score for token, score in zip(ids, scores, strict=True)]
-                constant = 0 if record.first_step_top_logprobs else differences[0]  # logits have no level
-                gaps += [abs(difference - constant) for difference in differences]
-        return max(gaps, default=float("inf"))
 
-    detail = f"they differ by up to {gap(0):.2g}, and the tolerance is {tolerance:g}; "
+def _first_step(model: Model, record: ParityRecord, trace: Trace, tolerance: float) -> Finding:
+    gap = partial(first_step_gap, record, trace)
+    detail = f"they differ by up to {gap(0):.2g}, and the tolerance is {tolerance:.2g}; "
     if offset := next((offset for offset in (1, -1) if gap(offset) <= tolerance), None):
         side = "later" if offset > 0 else "earlier"
         detail += f"yours match ours one position {side}, so only one side has a logit shift"
     else:
-        detail += "compare the weights, the image's pixels, the length, the prefix cache and the precision"
+        detail += "compare the weights, the image's pixels, the length and the prefix cache"
+        detail += _precision_advice(model)
     return Finding("first-step logits", gap(0) <= tolerance, detail)
 
 
+def _precision_advice(model: Model) -> str:
+    return f"; if your code did not run in {model.options.dtype or 'float32'}, pass its --dtype"
+
+
 def _reply(model: Model, record: ParityRecord, trace: Trace) -> Finding:
-    advice = "compare the order, schedule, top_k and stop rule; in half precision a near tie may also flip"
     if record.final_ids and record.final_ids != trace.token_ids:
         same, detail = False, _first_difference(model, record.final_ids, trace.token_ids)
     elif record.commit_step and record.commit_step != trace.commit_step:
@@ -104,4 +145,28 @@ def _reply(model: Model, record: ParityRecord, trace: Trace) -> Finding:
     else:  # some harnesses drop a final full stop
         same = record.reply is None or record.reply.strip().removesuffix(".") == trace.text.removesuffix(".")
         detail = f"yours {record.reply!r}, ours {trace.text!r}"
-    return Finding("reply", same, f"{detail}; {advice}")
+    return Finding("reply", same, f"{detail}; compare the order, schedule, top_k and stop rule")
+
+
+def _allowing_for_ties(
+    differing: Finding, record: ParityRecord, trace: Trace, decoding: ResolvedDecoding, tolerance: float
+) -> Finding:
+    """Once a near tie has fallen the other way, the rest of two sound replies may be wholly different."""
+    ids, steps = record.final_ids or [], record.commit_step or []
+    if not steps and decoding.order == "left_to_right" and decoding.steps >= decoding.length:
+        ids = ids[: len(trace.commit_step)]
+        steps = trace.commit_step[: len(ids)]
+    if not ids or len(ids) != len(steps) or trace.revisions is not None:
+        why = "only final_ids with commit_step can tell a near tie from a fault"
+    else:
+        step, tied = parting(trace, Trace(text="", token_ids=ids, commit_step=steps), decoding, tolerance)
+        if tied:
+            return differing._replace(passed=True, caveat=f"the replies part at step {step}, at a near tie")
+        if tied is not None:
+            return differing._replace(detail=f"{differing.detail}; no near tie explains step {step}")
+        why = f"this sampler's choice at step {step} may or may not be a near tie"
+    if record.first_step_top_ids:
+        return differing._replace(passed=True, caveat=f"the replies differ, and in half precision {why}")
+    return differing._replace(
+        detail=f"{differing.detail}; in half precision {why}, so record first_step_top_ids"
+    )

@@ -27,6 +27,10 @@ class ParityRecord(BaseModel):
     def first_step_scores(self) -> list[list[float]] | None:
         return self.first_step_top_logprobs or self.first_step_top_logits
 
+    @property
+    def has_reply(self) -> bool:
+        return bool(self.final_ids) or self.reply is not None
+
     @model_validator(mode="after")
     def _can_be_compared(self) -> Self:
         ids, scores = self.first_step_top_ids or [], self.first_step_scores or []
@@ -36,7 +40,7 @@ class ParityRecord(BaseModel):
             )
         if any(len(top) < 2 for top in ids):
             raise ValueError("first_step_top_ids needs at least two tokens at each position")
-        if not (self.image_tokens or self.prompt_ids or ids or self.final_ids or self.reply is not None):
+        if not (self.image_tokens or self.prompt_ids or ids or self.has_reply):
             raise ValueError("nothing to compare: no image_tokens, prompt_ids, first_step_top_ids or reply")
         return self
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from reliability_suite.checks.contract import Finding, contract_findings, rounding_of
+from reliability_suite.checks.contract import Finding, contract_findings
 from reliability_suite.checks.parity import parity_findings
 from reliability_suite.checks.parity_records import ParityRecord, read_parity_records
 from reliability_suite.cli import show
@@ -28,9 +28,10 @@ def check(options: Options) -> None:
     """Check that a model is repeatable, independent of its batch, and affected by the image."""
     settings = _settings(options)
     model = open_model(settings.model.source(), settings.model.options)
-    findings = list(contract_findings(model, settings.decoding))
-    for name, passed, detail in findings:
+    findings = contract_findings(model, settings.decoding)
+    for name, passed, detail, caveat in findings:
         show(f"{'PASS' if passed else 'FAIL'}  {name}: {detail}", colour="green" if passed else "red")
+        _note(caveat)
     raise typer.Exit(not all(finding.passed for finding in findings))
 
 
@@ -40,7 +41,7 @@ def parity(
     records: Annotated[Path, typer.Argument(help="What your own code did with a few requests.")],
     tolerance: Annotated[
         float | None,
-        typer.Option(min=0, help="On log-probabilities (default: 0.01, or 0.25 in half precision)."),
+        typer.Option(min=0, help="On log-probabilities (default: 0.01; measured in half precision)."),
     ] = None,
 ) -> None:
     """Compare our decoding with your own code's, and name the first stage that differs."""
@@ -56,8 +57,7 @@ def parity(
         if opened is None or loading != current:
             opened = None  # free its memory first
             opened, current = open_model(settings.model.source(), loading), loading
-        limit = rounding_of(opened) if tolerance is None else tolerance
-        differing += not _show(place, record, parity_findings(opened, record, decoding, limit))
+        differing += not _show(place, record, parity_findings(opened, record, decoding, tolerance))
         for name in MMADA_DEFAULTS:
             if (value := getattr(loading, name)) != getattr(settings.model, name):
                 show(f"       set model.{name} = {value!r} to gate it so", colour="yellow")
@@ -94,14 +94,22 @@ def _settings_for(record: ParityRecord, place: str, settings: Settings) -> tuple
 
 def _show(place: str, record: ParityRecord, findings: Iterable[Finding]) -> bool:
     label, matched = place if record.id is None else record.id, []
-    for name, passed, detail in findings:
+    caveats = []
+    for name, passed, detail, caveat in findings:
         if not passed:
             show(f"DIFFER {label}: first at {name}: {detail}", colour="red")
             return False
-        matched.append(name)
-    if not matched:
+        caveats.append(caveat)
+        matched += [] if caveat else [name]
+    if not caveats:
         raise DataError(
             f"{place}: an adapter's prompt cannot be seen, so record first_step_top_ids or a reply"
         )
-    show(f"MATCH  {label}: {', '.join(matched)}", colour="green")
+    show(f"MATCH  {label}: {', '.join(matched) or 'the start of the reply'}", colour="green")
+    _note(*caveats)
     return True
+
+
+def _note(*caveats: str) -> None:
+    for caveat in filter(None, caveats):
+        show(f"NOTE  {caveat}", colour="yellow")
