@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reliability_suite.common.validation import explain
-from reliability_suite.errors import ModelError
+from reliability_suite.errors import ModelError, first_line
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.description import TABLE_TO_FILL_IN, Description, Token
@@ -77,7 +77,8 @@ def agreed(descriptions: Mapping[str, Description], token_id: Callable[[Token, s
 
 def check_against_config(checkpoint: Checkpoint, config: Any, described: Description, tokenizer: Any) -> None:
     path, stored, mask_id = checkpoint.config_file, checkpoint.config, described.mask_token
-    for part in (stored, table_in(stored, "text_config")):
+    parts = stored, table_in(stored, "text_config")
+    for part in parts:
         if part.get("mask_token_id") not in (None, mask_id):
             raise ModelError(f"diffusion.mask_token is {mask_id}, but {path} gives {part['mask_token_id']!r}")
         for key in _BLOCK_LENGTH_KEYS if described.attention == "block" else ():
@@ -86,14 +87,14 @@ def check_against_config(checkpoint: Checkpoint, config: Any, described: Descrip
                     f"diffusion.block_length is {described.block_length}, but {path} gives "
                     f"{key} = {part[key]!r}; to decode in other blocks, set decoding.block_length"
                 )
-    if tokenizer.mask_token_id not in (None, mask_id):
-        raise ModelError(
-            f"diffusion.mask_token is {mask_id}, but the tokenizer's is {tokenizer.mask_token_id}"
-        )
     if (image_id := getattr(config, "image_token_id", None)) is None or config.is_encoder_decoder:
         raise ModelError(f"{path} has no image_token_id, or has an encoder; it {NEEDS_AN_ADAPTER}")
     if mask_id == image_id:
         raise ModelError(f"diffusion.mask_token is {mask_id}, which {path} gives to the image")
+    if tokenizer.mask_token_id not in (None, mask_id) and not any("mask_token_id" in part for part in parts):
+        raise ModelError(
+            f"diffusion.mask_token is {mask_id}, but the tokenizer's is {tokenizer.mask_token_id}"
+        )
     kinds = set(getattr(config.get_text_config(), "layer_types", None) or ())
     for kind in kinds - {"full_attention", "sliding_attention"}:
         raise ModelError(f"{path} has {kind} layers, which take no attention mask; it {NEEDS_AN_ADAPTER}")
@@ -129,10 +130,14 @@ def check_network(
         features = embeddings(ids[places == 2].to(embeddings.weight.device))[:, None]
         prompts.append(Prompt(ids, places[:, None], places == 2, features, nn.Identity()))
     batch = batch_of(prompts, decoding)
-    batch.prefill()
     window = torch.full((len(prompts), batch.window), batch.mask_id, device=device)
+    try:
+        batch.prefill()
+        together = batch.states(window, 0, batch.rows)
+    except Exception as error:
+        raise _unfaithful(name, f"fails in a padded, cached batch ({first_line(error)})") from error
     errors, alone = [], []
-    for prompt, found in zip(prompts, batch.states(window, 0, batch.rows), strict=True):
+    for prompt, found in zip(prompts, together, strict=True):
         groups = batch.pattern.groups(len(prompt.ids), batch.window)
         masks = len(groups) - len(prompt.ids)
         logits = plain(functional.pad(prompt.ids, (0, masks), value=batch.mask_id), groups)
@@ -142,8 +147,11 @@ def check_network(
     if torch.stack(errors).max() > rounding * (first - second).abs().mean().maximum(
         _LEAST_EFFECT * first.abs().mean()
     ):
-        raise ModelError(
-            f"{name} gives other logits in a padded, cached batch than alone, so its code does not honour "
-            f"attention_mask, position_ids or the cache; try diffusion.kv_cache = false, "
-            f"or else it {NEEDS_AN_ADAPTER}"
-        )
+        raise _unfaithful(name, "gives other logits in a padded, cached batch than alone")
+
+
+def _unfaithful(name: str, fault: str) -> ModelError:
+    return ModelError(
+        f"{name} {fault}, so its code does not honour attention_mask, position_ids or the cache; "
+        f"try diffusion.kv_cache = false, or else it {NEEDS_AN_ADAPTER}"
+    )

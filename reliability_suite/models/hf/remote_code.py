@@ -62,5 +62,17 @@ class OwnCode(Architecture):
 
         named = getattr(config, "auto_map", None) or {}
         if name := next(filter(None, map(named.get, _NETWORK_LOADERS)), None):
-            return get_class_from_dynamic_module(name, config.name_or_path)
+            own = get_class_from_dynamic_module(name, config.name_or_path)
+            _inherit_weight_names(own)
+            return own
         return super().network_class(config)
+
+
+def _inherit_weight_names(own: Any) -> None:
+    """transformers saves some classes' weights under older names, and reads those back for no subclass."""
+    from transformers import conversion_mapping as known
+
+    stock = next(kind for kind in own.__mro__ if kind.__module__.startswith("transformers."))
+    names = stock.__name__, getattr(stock.config_class, "model_type", None)
+    if renamings := next(filter(None, map(known.get_checkpoint_conversion_mapping, names)), None):
+        known.register_checkpoint_conversion_mapping(own.__name__, renamings, overwrite=True)
