@@ -15,6 +15,7 @@ CHAIR = Chair(ChairSettings(), DataSettings())
     [
         "The image depicts a quiet street lined with old buildings under a cloudy sky.",
         "The image depicts a a room room with white walls, and light- color floor",
+        "An iPhone on a shelf.",
         "Snowy mountain landscape.",
         "<think>zzzz zzzz zzzz zzzz zzzz zzzz</think>A field of grass.",
         "dog, frisbee, grass",
@@ -34,6 +35,7 @@ def test_a_readable_caption_need_not_name_an_object(caption):
         "of the and a in is to with",
         "A dog on a " * 12,
         "The image shows a" + "aaaa" * 40,
+        "DDoenD Is or Isird squpp gre? andndowilpfulAtencei captionghWha",
         "Xqzt vbnm plk.",
         "pewterInd valve}] osmosisBay quorum ]( fjordlet",
         "pewterInd valve}] osmosisBay giraffe quorum ]( fjordlet Tariff gleaned upwardsome kiln Ninthly",

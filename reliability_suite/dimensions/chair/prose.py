@@ -13,6 +13,8 @@ FUNCTION_WORDS = word_set(
 _READ = 600  # characters, since a longer text compresses better whatever it says
 _MOST_COMPRESSION = 3
 _FUNCTION_SHARE = (0.15, 0.8)  # of the words of a sentence
+_MOST_SCRAPS = 0.2  # of the words too, since a sound caption may have an iPhone or a B52
+_SCRAP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z]\d|\w[?{}%@]+\w|^[b-z]$")
 _WORD = r"(?=[a-z-]*[aeiouy])[a-z-]{1,15}"
 _HEADLINE = re.compile(rf"(?=[A-Z])(?i:{_WORD}(?:,? {_WORD}){{0,7}})\.")
 
@@ -25,7 +27,9 @@ def loops(text: str) -> bool:
 
 def is_prose(text: str) -> bool:
     """Whether it has a sentence's share of function words, or is a headline such as "Snowy peaks."."""
-    words = word_keys(text[:_READ])
+    words, written = word_keys(text[:_READ]), text[:_READ].split()
+    if sum(map(bool, map(_SCRAP.search, written))) > max(1, _MOST_SCRAPS * len(written)):
+        return False
     joining = sum(word in FUNCTION_WORDS or word in PREPOSITIONS for word in words)
     least, most = (share * len(words) for share in _FUNCTION_SHARE)
     return joining < most and (joining >= least or bool(_HEADLINE.fullmatch(text.strip())))
