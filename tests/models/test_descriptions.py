@@ -1,5 +1,7 @@
 """Where a description comes from, what refuses one, and a checkpoint's own code."""
 
+import json
+import runpy
 import shutil
 import tomllib
 from pathlib import Path
@@ -8,13 +10,14 @@ import peft
 import pytest
 import torch
 import transformers as tf
+from safetensors.torch import save_file
 
 from reliability_suite import Decoding, load_model
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models import ModelOptions, open_model
 from tests.models import stock_models
 from tests.models.described import ASKED, BLOCKS, MASK, assert_as_the_plain_loop
-from tests.support import edit_json, edit_weights
+from tests.support import edit_json, edit_weights, randomise
 
 slow = pytest.mark.slow
 
@@ -183,6 +186,58 @@ def test_a_subclass_loads_its_parents_weights_and_its_own(stock):
     edit_json(folder / "config.json", auto_map={"AutoModelForCausalLM": "modeling.Gained"})
     edit_weights(folder, lambda weights: weights.update({"model.gain.weight": torch.full((1, 1), 3.0)}))
     assert load_model(folder, diffusion=BLOCKS, trust_remote_code=True).network.model.gain.weight == 3
+
+
+FROM_SCRATCH = """
+import torch
+import transformers as tf
+
+
+class PatchConfig(tf.PretrainedConfig):
+    model_type = "patches"
+    sub_configs = {"text_config": tf.LlamaConfig}
+
+    def __init__(self, text_config=None, image_token_id=0, **others):
+        self.text_config, self.image_token_id = tf.LlamaConfig(**text_config or {}), image_token_id
+        super().__init__(**others)
+
+
+class Patches(tf.PreTrainedModel):
+    config_class, _supports_sdpa = PatchConfig, True
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.patches, self.llm = torch.nn.Conv2d(3, 32, 14, 14), tf.LlamaForCausalLM(config.text_config)
+        self.post_init()
+
+    def get_input_embeddings(self):
+        return self.llm.get_input_embeddings()
+
+    def forward(self, input_ids, pixel_values=None, **others):
+        words = self.get_input_embeddings()(input_ids)
+        if pixel_values is not None:
+            words[input_ids == self.config.image_token_id] = self.patches(pixel_values)[0].flatten(1).T
+        return self.llm(inputs_embeds=words, **others)
+"""
+
+
+def test_an_architecture_written_from_scratch(folder):
+    (folder / "patches.py").write_text(FROM_SCRATCH)
+    config, code = (
+        json.loads((folder / "config.json").read_text()),
+        runpy.run_path(str(folder / "patches.py")),
+    )
+    settings = {"text_config": config["text_config"], "image_token_id": config["image_token_index"]}
+    weights = code["Patches"](code["PatchConfig"](**settings)).state_dict()
+    randomise(weights)
+    save_file(weights, folder / "model.safetensors")
+    auto_map = {"AutoConfig": "patches.PatchConfig", "AutoModel": "patches.Patches"}
+    (folder / "config.json").write_text(
+        json.dumps(settings | {"model_type": "patches", "auto_map": auto_map})
+    )
+    model = load_model(folder, diffusion=BLOCKS, trust_remote_code=True)
+    assert_as_the_plain_loop(model, BLOCKS, ASKED[::3])
+    assert replies(load_model(model.network, diffusion=BLOCKS, trust_remote_code=True)) == replies(model)
 
 
 @pytest.mark.parametrize("target", ["lab/other--modeling.Own", "absent.Own", "../own/modeling.Own"])

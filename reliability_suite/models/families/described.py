@@ -148,6 +148,9 @@ class Described(HFModel, DenoisingModel):
         ends = cast(tuple[int, ...], self.description.end_tokens or tuple(self.end_ids))
         self.special_tokens = SpecialTokens(rows, self._mask_id, eos_id=0, end_ids=ends)
         self._spliced, self._prefixes = SplicedNetwork(self.network), PrefixCache()
+        self._check_network()
+
+    def _check_network(self) -> None:
         with wrap_hf_errors(f"run {self.name} as it is described"), eval_mode([self.network]):
             exact = self.dtype == torch.float32 and self._live is None  # a live one may run under autocast
             decoding = self.resolve(Decoding(), "short_answer")

@@ -25,7 +25,7 @@ _BLOCK_LENGTH_KEYS = ("bd3lm_block_size", "block_size", "block_length")
 _PROBE_LENGTHS = (5, 12)
 # The error that rounding may cause, as a share of what another prompt changes.
 _ROUNDING, _HALF_PRECISION_ROUNDING = 0.02, 0.25
-_LEAST_EFFECT = 0.1  # of the logits' size, for a model that hardly reads its prompt
+_LEAST_EFFECT = 0.5  # of the logits' size, for a model that hardly reads its prompt
 
 
 def declarations(

@@ -75,7 +75,7 @@ def family_of(
     family = next((family for family in (*_DIFFUSION, Autoregressive) if family.recognises(config)), None)
     described = declarations(checkpoint, options, live).values()
     has_code = bool(table_in(config, "auto_map"))
-    if described and (family is Autoregressive or (family is None and has_code)):
+    if described and (family is Autoregressive or (family is None and (has_code or live is not None))):
         if live is not None:
             _check_unwrapped(live, unwrapped_network(live))
         return Described

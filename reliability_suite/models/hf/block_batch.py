@@ -248,10 +248,10 @@ class BlockBatch(NetworkBatch):
 
     @property
     def layers(self) -> Sequence[nn.Module]:
-        return list(self._network.stack.layers)
+        return self._network.layers
 
     def as_states(self, hidden: Tensor) -> Tensor:
-        return self._network.network.get_output_embeddings()(self._network.stack.norm(hidden))
+        return self._network.network.get_output_embeddings()(self._network.decoder.norm(hidden))
 
     @contextmanager
     def watching(self, layer: int, rows: Tensor, report: AttentionReport) -> Iterator[None]:

@@ -75,7 +75,8 @@ class HFModel(StoredModel):
     def _load(self) -> None:
         with wrap_hf_errors(f"load {self.checkpoint.folder}"):
             self.network = self._load_network()
-        ends = self.network.generation_config.eos_token_id
+        # A class that cannot generate has no generation config.
+        ends = getattr(self.network, "generation_config", self.config.get_text_config()).eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         self.end_ids = sorted({*ends, self.processor.tokenizer.eos_token_id} - {None})
         self._features = FeatureCache(self.network)

@@ -108,13 +108,13 @@ def loading_quietly() -> Iterator[None]:
 
 
 def unwrapped_network(live: nn.Module) -> Any:
-    """PEFT adapts a network in place, so the innermost that can generate is the whole model."""
+    """PEFT adapts a network in place, so the outermost of transformers' kind is the whole model."""
     from transformers import PreTrainedModel
 
     for module in live.modules():
-        if isinstance(module, PreTrainedModel) and hasattr(module, "generate"):
+        if isinstance(module, PreTrainedModel):
             return module
-    raise ModelError("the live model holds no transformers model that can generate")
+    raise ModelError("the live model holds no transformers model")
 
 
 def _config(checkpoint: Checkpoint, architecture: Architecture, folder: Path) -> Any:

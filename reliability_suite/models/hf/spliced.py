@@ -41,7 +41,14 @@ class _Captured(Exception):
 
 class SplicedNetwork:
     def __init__(self, network: Any) -> None:
-        self.network, self.decoder = network, network.get_decoder()
+        from transformers import PreTrainedModel
+
+        # `get_decoder` would find it only under one of a few names.
+        embeddings, parts = network.get_input_embeddings(), network.modules()
+        *_, self.decoder = (
+            part for part in parts if isinstance(part, PreTrainedModel) and embeddings in part.modules()
+        )
+        self.network = network
         own = inspect.signature(network.forward).parameters
         # A subclass may take its parent's keywords without naming them.
         self._cache_keyword = cache_keyword(
@@ -53,17 +60,11 @@ class SplicedNetwork:
         self._trims_logits = "logits_to_keep" in own or (named and passes_on)
 
     @cached_property
-    def stack(self) -> Any:
-        """The module with the language model's `layers` and final `norm`."""
-        for module in self.decoder.modules():
-            layers = getattr(module, "layers", None)
-            if (
-                layers
-                and hasattr(module, "norm")
-                and hasattr(getattr(layers[0], "self_attn", None), "o_proj")
-            ):
-                return module
-        raise ModelError("steering and the attention analysis need layers with a self_attn.o_proj")
+    def layers(self) -> list[nn.Module]:
+        layers = list(getattr(self.decoder, "layers", ()))
+        if not (layers and all(hasattr(getattr(layer, "self_attn", None), "o_proj") for layer in layers)):
+            raise ModelError("steering and the attention analysis need layers with a self_attn.o_proj")
+        return layers
 
     def embed(self, inputs: Mapping[str, Tensor], image_id: int) -> Embedded:
         """From a processor's output for one image and one text."""
