@@ -19,6 +19,7 @@ from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 _CODES_THAT_MAY_FLIP = 0.02  # a cell whose sign is near zero can round either way
 # Their rounding is not ours, but is of about its size.
 _TIMES_OUR_ROUNDING = 3
+_LARGEST_TOLERANCE = 3.0  # beyond it, even a shifted head could pass
 
 
 def parity_findings(
@@ -69,7 +70,7 @@ def reference_trace(
         (exact,) = in_float32(decode)
     except NeedsHalfPrecisionError:
         return own, IN_HALF[str(model.options.dtype)]
-    return exact, IN_FLOAT32 + _TIMES_OUR_ROUNDING * distance(own, exact)
+    return exact, min(IN_FLOAT32 + _TIMES_OUR_ROUNDING * distance(own, exact), _LARGEST_TOLERANCE)
 
 
 def _prompt_stages(
@@ -123,6 +124,9 @@ def first_step_gap(record: ParityRecord, trace: Trace, offset: int = 0) -> float
 
 def _first_step(model: Model, record: ParityRecord, trace: Trace, tolerance: float) -> Finding:
     gap = partial(first_step_gap, record, trace)
+    if gap(0) <= tolerance:
+        within = f" (to {gap(0):.2g}, of {tolerance:.2g} allowed)" if gap(0) > IN_FLOAT32 else ""
+        return Finding(f"first-step logits{within}", True, "")
     detail = f"they differ by up to {gap(0):.2g}, and the tolerance is {tolerance:.2g}; "
     if offset := next((offset for offset in (1, -1) if gap(offset) <= tolerance), None):
         side = "later" if offset > 0 else "earlier"
@@ -130,7 +134,7 @@ def _first_step(model: Model, record: ParityRecord, trace: Trace, tolerance: flo
     else:
         detail += "compare the weights, the image's pixels, the length and the prefix cache"
         detail += _precision_advice(model)
-    return Finding("first-step logits", gap(0) <= tolerance, detail)
+    return Finding("first-step logits", False, detail)
 
 
 def _precision_advice(model: Model) -> str:

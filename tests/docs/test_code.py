@@ -70,7 +70,8 @@ def test_a_vocabulary_of_ones_own():
 
 def test_a_parity_record():
     ids, logits = torch.tensor([[1, 2]]), torch.arange(80.0).view(1, 8, 10)
-    record = python("adapters", 4, logits=logits, prompt="?", input_ids=ids, reply="Yes")["record"]
+    reply = {"reply": "Yes", "final_ids": [9] * 8, "commit_step": [1] * 8}
+    record = python("adapters", 4, logits=logits, prompt="?", input_ids=ids, **reply)["record"]
     (read,) = read_parity_records(write_rows(Path("records.jsonl"), [record])).values()
     assert read.first_step_top_ids == [[9, 8, 7, 6, 5]] * 8
 

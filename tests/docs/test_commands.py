@@ -97,7 +97,7 @@ def complete_run(request):
 
 # Each is called before the first command of a page that matches its pattern.
 PREPARATIONS = {
-    r"--model=block_adapter": lambda request: request.getfixturevalue("block_adapter"),
+    r"=block_adapter": lambda request: request.getfixturevalue("block_adapter"),
     r"answers\.jsonl": answer_files,
     r"records\.jsonl": parity_records,
     r"--require-complete": complete_run,

@@ -12,14 +12,16 @@ from reliability_suite.checks import check_adapter
 from reliability_suite.checks.contract import contract_findings
 from reliability_suite.checks.float32 import in_float32
 from reliability_suite.checks.parity import parity_findings
+from reliability_suite.checks.parity_records import read_parity_records
 from reliability_suite.checks.rounding import distance, parting
 from reliability_suite.common import demo
 from reliability_suite.errors import ModelError
+from reliability_suite.models.families.block import DiffusionVL
 from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.sampling.trace import StepScores
 from tests.gating.adapters import Blind, Demo, Leaky, Noisy
 from tests.models import faults
-from tests.support import CONFORMANCE, FAMILIES, SCENES, write_rows
+from tests.support import BLOCK_FAMILIES, CONFORMANCE, FAMILIES, SCENES, write_rows
 
 slow = pytest.mark.slow
 each_half = pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
@@ -61,7 +63,7 @@ def test_float32_arithmetic_gives_what_float32_weights_give(source):
 
 @slow
 @each_half
-@pytest.mark.parametrize("source", ["demo", "llava"], indirect=True)
+@pytest.mark.parametrize("source", ["demo", "llava", "diffusionvl"], indirect=True)
 def test_check_passes_rounding_and_fails_mistakes(source, dtype):
     model = load_model(source, dtype=dtype)
     findings = contract_findings(model)
@@ -120,7 +122,7 @@ def test_stock_smolvlm_passes_in_bfloat16(real_data):
 
 
 @slow
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", FAMILIES | BLOCK_FAMILIES)
 def test_the_authors_records_match_in_bfloat16(command, tiny, name):
     cases = json.loads((CONFORMANCE / name / "cases.json").read_text())["cases"]
     rows = [case | {"image": str(CONFORMANCE / name / case["image"])} for case in cases[1:3]]
@@ -128,6 +130,28 @@ def test_the_authors_records_match_in_bfloat16(command, tiny, name):
         "parity", write_rows(Path("records.jsonl"), rows), f"--model={tiny(name)}", "--dtype=bfloat16"
     )
     assert outcome.code == 0, outcome.output
+
+
+@slow
+@pytest.mark.parametrize("name", BLOCK_FAMILIES)
+def test_a_block_models_records_are_read_as_they_are(command, tiny, name):
+    outcome = command("parity", CONFORMANCE / name / "cases.json", f"--model={tiny(name)}")
+    assert (outcome.code, outcome.output.count("prompt ids, first-step logits, reply")) == (0, 6)
+    assert command("check", f"--model={tiny(name)}").code == 0
+
+
+@slow
+@each_half
+@pytest.mark.parametrize(
+    "mistake", [{"shifted_logits": True}, {"prompt_attention": "causal"}, {"positions": "native"}]
+)
+def test_a_wrong_description_fails_parity(tiny, monkeypatch, mistake, dtype):
+    monkeypatch.setattr(DiffusionVL, "published", DiffusionVL.published.model_copy(update=mistake))
+    _, record, *_ = read_parity_records(CONFORMANCE / "diffusionvl/cases.json").values()
+    findings = parity_findings(
+        load_model(tiny("diffusionvl"), dtype=dtype), record, Decoding(**record.decoding)
+    )
+    assert failures(findings)[0] == "first-step logits"
 
 
 @slow

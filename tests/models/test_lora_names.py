@@ -16,7 +16,7 @@ from reliability_suite.models.checkpoints.folder import Folder
 from reliability_suite.models.checkpoints.weights import Weights
 from reliability_suite.models.hf.lora import lay_over
 from tests.models import stock_models
-from tests.support import edit_json
+from tests.support import BLOCK_FAMILIES, edit_json
 
 # From today's names to those of transformers 4.51, and of 4.52 to 4.57.
 OLD_LLAVA = {
@@ -78,6 +78,7 @@ def test_an_adapter_from_before_the_renaming(build, names, base_has_old_names, a
     torch.testing.assert_close(load_model("tuned").network.state_dict(), expected)
 
 
+@pytest.mark.slow
 def test_an_adapter_follows_the_key_mapping_of_its_base(llava):
     names = {r"model\.language_model": "decoder", r"model\.multi_modal_projector": "bridge"}
     expected = adapted(llava, names)
@@ -92,6 +93,7 @@ def test_an_adapter_follows_the_key_mapping_of_its_base(llava):
     torch.testing.assert_close(network.state_dict(), expected)
 
 
+@pytest.mark.slow
 def test_an_adapter_that_transformers_itself_saved(llava):
     network = tf.AutoModelForImageTextToText.from_pretrained(llava)
     config = peft.LoraConfig(target_modules=["q_proj"], alpha_pattern={SCALED: 40}, init_lora_weights=False)
@@ -117,3 +119,23 @@ def test_a_weight_under_both_names_is_refused(llava):
     save_file({key: value.clone() for key, value in (state | twins).items()}, file)
     with pytest.raises(ModelError, match="names one weight in two ways"):
         load_model("tuned")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BLOCK_FAMILIES)
+def test_an_adapter_under_the_names_of_a_block_models_authors(tiny, name):
+    """It must give what merging it into their files gives."""
+    merged, adapter = Path(shutil.copytree(tiny(name), "merged")), {}
+    torch.manual_seed(0)
+    for shard in merged.glob("*.safetensors"):
+        state = {key: value.float().clone() for key, value in load_file(shard).items()}
+        for key in [key for key in state if re.search(r"(q_proj|qkv|mlp\.\d|linear_(fc)?1)\.weight$", key)]:
+            down, up = torch.randn(2, state[key].shape[1]) / 9, torch.randn(len(state[key]), 2) / 9
+            state[key] += 4 * up @ down
+            module = f"base_model.model.{key.removesuffix('.weight')}"
+            adapter |= {f"{module}.lora_A.weight": down, f"{module}.lora_B.weight": up}
+        save_file(state, shard)
+    peft.LoraConfig(r=2, lora_alpha=8, base_model_name_or_path=str(tiny(name))).save_pretrained("tuned")
+    save_file(adapter, "tuned/adapter_model.safetensors")
+    assert len(adapter) > 8
+    torch.testing.assert_close(*(load_model(source).network.state_dict() for source in ("tuned", merged)))
