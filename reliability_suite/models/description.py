@@ -9,7 +9,7 @@ from reliability_suite.sampling.decoding import Count
 
 Token = Annotated[int, Field(ge=0, strict=True)] | Annotated[str, Field(min_length=1)]
 
-TABLE_TO_FILL_IN = """\
+TABLE_TO_FILL_IN = """
 [model.diffusion]
 mask_token = "<mask>"        # its text, or its id
 attention = "block"          # in the reply: "block" or "full"
@@ -28,6 +28,9 @@ class Description(StrictModel):
     prompt_attention: Literal["full", "block", "causal"] | None = None
     """What a token of the prompt sees: the `full` prompt, its own `block` and the earlier ones, or the
     earlier tokens (`causal`). By default, as `attention`. If both are `full`, it sees the reply too."""
+    finished_attention: Literal["block", "causal"] | None = None
+    """What the tokens of a finished block see, once it is cached: all of their `block`, which is the default,
+    or only the earlier tokens (`causal`)."""
     block_length: Count | None = None
     """The length of the blocks that the model was trained with."""
     shifted_logits: Annotated[bool, Field(strict=True)] | None = None

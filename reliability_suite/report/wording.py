@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from reliability_suite.gates import Gate, Limit, Metric
 from reliability_suite.gates.metrics import Unit
+from reliability_suite.models.description import TABLE_TO_FILL_IN
 from reliability_suite.results import Counts, Evidence, FirstContact, Results, SteeringRecord
 
 _NOT_MEASURED = {
@@ -159,8 +160,10 @@ def work(counts: Counts) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a model or a file, on one line and unable to steer a terminal."""
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    """Text from a model or a file, on one line and unable to steer a terminal. Our table keeps its lines."""
+    line = text.removesuffix(TABLE_TO_FILL_IN)
+    escaped = (char if char.isprintable() else char.encode("unicode_escape").decode() for char in line)
+    return "".join(escaped) + text[len(line) :]
 
 
 def excerpt(text: str, around: int = 0, width: int = 160) -> str:

@@ -1,6 +1,7 @@
 """What a run shows at its start, and the parity check."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -189,3 +190,17 @@ def test_raw_logits_and_a_reply_will_do(parity):
 def test_a_bad_record_is_named(parity, change, message):
     outcome = parity("dream-vl", change=change)
     assert (outcome.code, outcome.output.count(message)) == (2, 1)
+
+
+@pytest.mark.slow
+def test_a_refusal_prints_a_table_that_works_once_filled_in(project, llava, run_suites, command):
+    folder = Path(shutil.copytree(llava, "own"))
+    edit_json(folder / "config.json", architectures=["BlockVLM"])
+    project()
+    for refusal in (command("check", f"--model={folder}"), run_suites("-k", "pope", model=folder)):
+        assert refusal.code >= 2
+        table = re.findall(r"^\[model.diffusion\]\n(?:\w+ = .*\n)+", refusal.output, re.MULTILINE)[-1]
+    with Path("reliability.toml").open("a") as settings:
+        settings.write(f"\n{table.replace('<mask>', '<|mask|>')}")
+    outcome = run_suites("-k", "pope", model=folder)
+    assert (outcome.code, outcome.results["first_contact"]["family"]) == (1, "described diffusion")

@@ -14,11 +14,13 @@ _IMAGES = [Image.open(scene).resize(size) for scene, size in zip(SCENES, [(56, 5
 ASKED = [(image, "Is there a star" + "?" * marks) for image in _IMAGES for marks in (1, 2, 4)]
 
 
-def sees(query, key, prompt, described):
-    """The attention mask, written out from the manual's words."""
+def sees(query, key, prompt, described, finished=0):
+    """The attention mask, written out from the manual's words. Blocks before `finished` are."""
     block = described.get("block_length")
     inside = 0 if described.get("reply_starts_block", True) else prompt % block
     first = prompt - inside
+    if first <= query < finished and described.get("finished_attention") == "causal":
+        return key <= query
     if query >= first:
         full = described["attention"] == "full"
         return key < first or full or (key - first) // block <= (query - first) // block
@@ -41,13 +43,15 @@ def plain_reply(model, image, prompt, described, length):
         kinds = torch.nn.functional.pad(inputs["mm_token_type_ids"], (0, ends[-1] - start))
         whole = torch.tensor([ids + [mask_id] * (ends[-1] - start)])
         positions, _ = network.model.get_rope_index(whole, kinds, image_grid_thw=inputs["image_grid_thw"])
-    visible = torch.tensor([[sees(q, k, start, described) for k in range(ends[-1])] for q in range(ends[-1])])
     confidence = {}
     for end in ends:
         ids += [mask_id] * (end - len(ids))
+        visible = torch.tensor(
+            [[sees(q, k, start, described, end - block) for k in range(end)] for q in range(end)]
+        )
         while mask_id in ids:
             inputs |= {
-                "attention_mask": visible[None, None, :end, :end],
+                "attention_mask": visible[None, None],
                 "position_ids": positions[..., :end],
             }
             logits = network(input_ids=torch.tensor([ids]), **inputs).logits[0]

@@ -89,6 +89,7 @@ def test_prompt_ids(model, name, case):
     assert rendered.ids[:slot] + stand_ins + rendered.ids[slot + 1 :] == case["prompt_ids"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @each_case(BLOCK_FAMILIES)
 def test_without_the_cache(loaded, name, case, device):

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from accelerate.utils import send_to_device
 
 from reliability_suite import Decoding, load_model
 from reliability_suite.data.images import ImageFile
@@ -10,7 +11,7 @@ from reliability_suite.models.contrast import Dola, Vcd
 from reliability_suite.models.families.block import _SdarPolicy
 from reliability_suite.models.steering import Steering, SteeringPlan
 from tests.models.described import ASKED, BLOCKS, MASK, assert_as_the_plain_loop, sees
-from tests.support import DEVICES, SCENES
+from tests.support import DEVICES, SCENES, needs_gpu, needs_two_gpus
 
 slow = pytest.mark.slow
 INSIDE = BLOCKS | {"prompt_attention": "block", "reply_starts_block": False}
@@ -19,6 +20,8 @@ PATTERNS = {
     "inside the prompt's block": INSIDE,
     "shifted": INSIDE | {"shifted_logits": True},
     "shifted, new block": BLOCKS | {"prompt_attention": "block", "shifted_logits": True},
+    "causal once finished": BLOCKS | {"finished_attention": "causal"},
+    "causal once finished, shifted": INSIDE | {"finished_attention": "causal", "shifted_logits": True},
     "full prompt": BLOCKS | {"prompt_attention": "full"},
     "full": {"mask_token": MASK, "attention": "full"},
     "full reply": {
@@ -41,7 +44,9 @@ def model(stock):
     "pattern", [pytest.param(name, marks=[] if name == "shifted" else slow) for name in PATTERNS]
 )
 def test_each_pattern_decodes_as_a_plain_loop(stock, pattern):
-    assert_as_the_plain_loop(load_model(stock("qwen3_vl"), diffusion=PATTERNS[pattern]), PATTERNS[pattern])
+    assert_as_the_plain_loop(
+        load_model(stock("qwen3_vl"), diffusion=PATTERNS[pattern]), PATTERNS[pattern], length=10
+    )
 
 
 @slow
@@ -183,6 +188,46 @@ def test_vcds_noisy_image_sees_the_blocks_that_were_written(stock, monkeypatch):
         variant.generate(ASKED, Decoding(length=8, steps_per_block=1)) for variant in (model, Vcd(model, 5))
     )
     assert [trace.token_ids for trace in contrasted] == [trace.token_ids for trace in usual]
+
+
+def observed(model):
+    decoding, steered = Decoding(length=6), model.steered(steering_at(model, 2))
+    asked = [(steered, {"attention": [1]}), (Vcd(model, 2), {}), (Dola(model, 2), {})]
+    return [trace for variant, more in asked for trace in variant.generate(ASKED[::3], decoding, **more)]
+
+
+def assert_alike(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours.token_ids, ours.steered) == (theirs.token_ids, theirs.steered)
+        for layer, other in zip(ours.attention, theirs.attention, strict=True):
+            torch.testing.assert_close(
+                *(torch.tensor(part.at_commit) for part in (layer, other)), atol=1e-3, rtol=0
+            )
+
+
+@needs_gpu
+def test_a_gpu_gives_the_traces_of_the_cpu(stock):
+    on = {
+        device: load_model(stock("qwen3_vl"), diffusion=INSIDE, device=device, dtype="float32")
+        for device in ("cuda", "cpu")
+    }
+    assert_alike(*map(observed, on.values()))
+    assert all(trace.steps for trace in observed(load_model(stock("qwen3_vl"), diffusion=INSIDE)))  # bfloat16
+
+
+@needs_two_gpus
+def test_two_gpus_give_the_traces_of_one(stock):
+    whole, spread = (
+        load_model(stock("llava"), diffusion=INSIDE, device="cuda:0", dtype="float32") for _ in "12"
+    )
+    decoder = spread.network.get_decoder()
+    for part in (decoder.layers[1], decoder.norm, spread.network.lm_head):  # as accelerate would
+        part.to("cuda:1").register_forward_pre_hook(
+            lambda _, *inputs: send_to_device(inputs, "cuda:1", skip_keys=["cache", "past_key_values"]),
+            with_kwargs=True,
+        )
+    assert {parameter.device.index for parameter in spread.network.parameters()} == {0, 1}
+    assert_alike(observed(spread), observed(whole))
 
 
 def test_sdar_gives_up_a_reply_that_ends_in_twenty_copies():

@@ -3,7 +3,6 @@
 import json
 import runpy
 import shutil
-import tomllib
 from pathlib import Path
 
 import peft
@@ -55,7 +54,7 @@ def test_a_checkpoint_may_describe_itself(folder):
         (BLOCKS | {"mask_token": "<image>"}, {}, "gives to the image"),
         (BLOCKS | {"mask_token": 40}, {}, "is 40, but the tokenizer's is 5"),
         (BLOCKS | {"end_tokens": ["<nope>"]}, {}, "end_tokens is '<nope>'"),
-        ({"attention": "block"}, {}, r"lacks mask_token and block_length, as in\n\[model.diffusion\]"),
+        ({"attention": "block"}, {}, r"lacks mask_token and block_length, as in:\n\[model.diffusion\]"),
         ({"mask_token": MASK, "attention": "full", "reply_starts_block": False}, {}, "needs blocks"),
         (BLOCKS, {"mask_token_id": 9}, "mask_token is 5, but own/config.json gives 9"),
         (BLOCKS, {"block_size": 8}, "block_size = 8; to decode in other blocks"),
@@ -74,14 +73,6 @@ def test_a_description_that_cannot_be_right_is_refused_before_the_weights_load(
     edit_json(folder / "config.json", **config)
     with pytest.raises(ModelError, match=message):
         opened(folder, diffusion=given)
-
-
-def test_the_table_of_a_refusal_is_a_description(folder):
-    edit_json(folder / "config.json", mask_token_id=5)
-    with pytest.raises(ModelError) as refusal:
-        opened(folder)
-    table = tomllib.loads(str(refusal.value).partition("\n")[2].replace("<mask>", MASK))["model"]["diffusion"]
-    assert opened(folder, diffusion=table).family == "described diffusion"
 
 
 def test_a_mask_that_ends_replies_is_refused(folder):

@@ -20,6 +20,12 @@ from reliability_suite.sampling.policy import CommitPolicy
 
 _TURN_END, _TEXT_END = "<|im_end|>", "<|endoftext|>"
 _SPARE_ROW = 151671  # of Qwen's embeddings; two of these use it as the mask, and only their code says so
+_IN_COMMON = {
+    "attention": "block",
+    "prompt_attention": "block",
+    "finished_attention": "block",
+    "shifted_logits": False,
+}
 _NAMING_KEYS = {"model_type", "architectures", "auto_map"}
 
 
@@ -52,7 +58,7 @@ class PublishedBlockModel(Described):
         return {}
 
     def _declarations(self) -> dict[str, Description]:
-        own = self.published.model_dump() | self._from_config()
+        own = _IN_COMMON | self.published.model_dump(exclude_none=True) | self._from_config()
         return super()._declarations() | {self.family: parse(self.checkpoint.config_file, Description, own)}
 
     def _architecture(self) -> Architecture:
@@ -97,9 +103,6 @@ class DiffusionVL(PublishedBlockModel):
     architecture = _QwenUnderLlavaNames()
     published = Description(
         mask_token=_SPARE_ROW,
-        attention="block",
-        prompt_attention="block",
-        shifted_logits=False,
         reply_starts_block=False,
         positions="sequential",
         end_tokens=(_TURN_END,),
@@ -151,9 +154,6 @@ class SdarVL(PublishedBlockModel):
     classes = ("LlavaOnevisionForConditionalGeneration", "SDARModel", "SDARForCausalLM")
     architecture = _OneVisionWithQwen3()
     published = Description(
-        attention="block",
-        prompt_attention="block",
-        shifted_logits=False,
         reply_starts_block=False,
         end_tokens=(_TURN_END, _TEXT_END),
     )
@@ -180,9 +180,6 @@ class BardVL(PublishedBlockModel):
     architecture = _Qwen3()
     published = Description(
         mask_token=_SPARE_ROW,
-        attention="block",
-        prompt_attention="block",
-        shifted_logits=False,
         reply_starts_block=True,
         positions="native",
         end_tokens=(_TURN_END,),

@@ -132,7 +132,9 @@ class Described(HFModel, DenoisingModel):
         reply = None if self.sees_later_blocks else decoding.block_length
         blocks = {"full": None, "block": reply or described.block_length, "causal": 1}
         prompt = blocks[described.prompt_attention or described.attention or "full"]
-        return Pattern(prompt, reply, described.reply_starts_block is not False)
+        return Pattern(
+            prompt, reply, described.reply_starts_block is not False, described.finished_attention == "causal"
+        )
 
     def _load(self) -> None:
         super()._load()

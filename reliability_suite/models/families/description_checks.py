@@ -67,11 +67,13 @@ def agreed(descriptions: Mapping[str, Description], token_id: Callable[[Token, s
     needed = ["mask_token", "attention"]
     needed += ["block_length"] if "block" in (whole.attention, whole.prompt_attention) else []
     if lacking := [key for key in needed if key not in said]:
-        raise ModelError(f"the model's description lacks {' and '.join(lacking)}, as in\n{TABLE_TO_FILL_IN}")
+        raise ModelError(f"the model's description lacks {' and '.join(lacking)}, as in:{TABLE_TO_FILL_IN}")
     if whole.reply_starts_block is False and (whole.attention == "full" or whole.prompt_attention == "full"):
         raise ModelError(
             'diffusion.reply_starts_block = false needs blocks, and cannot go with "full" attention'
         )
+    if whole.finished_attention and whole.attention == "full":
+        raise ModelError('diffusion.finished_attention needs attention = "block"')
     return whole
 
 

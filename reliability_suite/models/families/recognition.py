@@ -42,7 +42,7 @@ _DIFFUSION = (
 )
 _DESCRIBE_IT = (
     "A diffusion model on one of transformers' VLM classes needs only this table in the settings, and "
-    f"--trust-remote-code if it has code of its own (docs/models.md):\n{TABLE_TO_FILL_IN}"
+    f"--trust-remote-code if it has code of its own (docs/models.md):{TABLE_TO_FILL_IN}"
 )
 _SIGNS_OF_SIGHT = ("vision", "visual", "image", "mm_", "codebook")
 _WRAPPING_LIBRARIES = ("torch", "peft", "accelerate", "deepspeed")
@@ -91,7 +91,7 @@ def family_of(
     raise ModelError(
         f"{checkpoint.config_file}: unknown architecture ({names}); supported are "
         f"{', '.join(family.family for family in _DIFFUSION)} and the autoregressive image-text models built "
-        "into transformers, and a model that neither transformers nor its auto_map can build "
+        "into transformers. One that neither transformers nor its auto_map can build "
         f"{NEEDS_AN_ADAPTER}. {_DESCRIBE_IT}"
     )
 

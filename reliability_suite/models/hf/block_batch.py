@@ -31,7 +31,8 @@ class Pattern(NamedTuple):
 
     prompt_block: int | None  # 1 is causal
     reply_block: int | None
-    reply_starts_block: bool = True
+    reply_starts_block: bool
+    finishes_causally: bool
 
     def offset(self, prompt_length: int) -> int:
         """How many places of the reply's first block the prompt takes."""
@@ -43,9 +44,9 @@ class Pattern(NamedTuple):
         if self.prompt_sees_reply:
             return torch.zeros(before + canvas_length, dtype=torch.long)
         prompt = torch.arange(before) // (self.prompt_block or prompt_length)
-        return torch.cat(
-            [prompt, before + torch.arange(canvas_length) // (self.reply_block or canvas_length)]
-        )
+        # A block's group is its last token's index, which leaves each token one of its own for later.
+        block = self.reply_block or canvas_length
+        return torch.cat([prompt, before + (torch.arange(canvas_length) // block + 1) * block - 1])
 
     @property
     def prompt_sees_reply(self) -> bool:
@@ -236,8 +237,14 @@ class BlockBatch(NetworkBatch):
         return states
 
     def finish_block(self, window: Tensor, start: int, rows: Tensor) -> int:
-        self._write(window, start, rows)
-        return start if self.sees_later_blocks else start + window.shape[1]
+        first, width = self._write(window, start, rows), window.shape[1]
+        if self.pattern.finishes_causally:
+            groups = self._columns.tokens[..., _GROUP]
+            blocks = groups[rows, first : first + width]
+            groups[rows, first : first + width] = blocks[:, -1:] + torch.arange(
+                1 - width, 1, device=rows.device
+            )
+        return start if self.sees_later_blocks else start + width
 
     def _write(self, window: Tensor, start: int, rows: Tensor) -> int:
         """Put the window's tokens in their columns, around the prompt's. Returns the first column."""

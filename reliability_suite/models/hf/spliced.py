@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from reliability_suite.errors import ModelError
+from reliability_suite.models.devices import strict_float32
 from reliability_suite.models.hf.network import TAKING_ANY_MASK, cache_keyword
 from reliability_suite.models.stored import NEEDS_AN_ADAPTER
 
@@ -66,6 +67,7 @@ class SplicedNetwork:
             raise ModelError("steering and the attention analysis need layers with a self_attn.o_proj")
         return layers
 
+    @strict_float32()
     def embed(self, inputs: Mapping[str, Tensor], image_id: int) -> Embedded:
         """From a processor's output for one image and one text."""
         given: dict[str, Any] = {}
