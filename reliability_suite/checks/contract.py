@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from PIL import Image, ImageDraw
 
 from reliability_suite.checks.rounding import IN_FLOAT32, IN_HALF, distance
+from reliability_suite.checks.served import reply_checks
 from reliability_suite.errors import ModelError
 from reliability_suite.models import Model, load_model
+from reliability_suite.models.served import ServedModel
 from reliability_suite.sampling import Decoding, ResolvedDecoding, Trace
 
 if TYPE_CHECKING:
@@ -43,6 +45,9 @@ def check_adapter(adapter: object, decoding: Decoding | None = None) -> None:
 
 def contract_findings(model: Model, decoding: Decoding | None = None) -> list[Finding]:
     """What fails in the model's own precision is tried again in float32, where rounding cannot explain it."""
+    if isinstance(model, ServedModel):
+        checks = reply_checks(model, decoding or Decoding(), _test_images(), _PROMPTS)
+        return [Finding(*check) for check in checks]
     from reliability_suite.checks.float32 import NeedsHalfPrecisionError, in_float32
     from reliability_suite.models.local import LocalModel
 

@@ -46,6 +46,7 @@ def parity(
 ) -> None:
     """Compare our decoding with your own code's, and name the first stage that differs."""
     settings = _settings(options)
+    settings.model.check_local("parity", "compares token ids and logits")
     cases = [
         (place, record, *_settings_for(record, place, settings))
         for place, record in read_parity_records(records).items()

@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
+from reliability_suite.common.endpoint_settings import is_url
 from reliability_suite.config import Settings
 from reliability_suite.dimensions.language.fluency import GARBLED_RATE, fluency_folder
 from reliability_suite.errors import ModelError, ReliabilityError
@@ -30,7 +31,8 @@ class Offer(NamedTuple):
 def try_opening(settings: Settings, names: Collection[str], may_download: Collection[str] = ()) -> Opening:
     """Open each as a run does, short of reading weights. A checkpoint stops at the first model it lacks."""
     openers: dict[str, Callable[[], object]] = {}
-    if MODEL in names and settings.model.path and not names_a_factory(settings.model.path):
+    path = settings.model.path
+    if MODEL in names and path and not (names_a_factory(path) or is_url(path)):
         openers[MODEL] = lambda: _open_checkpoint(settings)
     if FLUENCY in names and uses_fluency(settings):
         openers[FLUENCY] = lambda: fluency_folder(settings.table("language").fluency)

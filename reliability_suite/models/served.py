@@ -127,7 +127,7 @@ class ServedModel(Model):
             control = self._last_answered or (Request(request.image, _PLAIN_PROMPT, request.decoding), upload)
             if choice.finish_reason != "stop" or not _text(self._ask(*control)):
                 raise self._endpoint.failure(f"sent an empty reply to a request with {upload.name}")
-        return Trace(text=_text(choice))
+        return Trace(text=_text(choice), out_of_room=choice.finish_reason == "length")
 
     def _ask(self, request: Request, upload: _Upload) -> "Choice":
         about = f" to a request with {upload.name}"

@@ -73,7 +73,7 @@ def report_page(results: Results, thumbnails: Mapping[str, str] | None = None) -
         results=results,
         parts=parts,
         thumbnails=Thumbnails(len(parts) * examples.EXAMPLES_PER_SECTION, thumbnails),
-        replays=any(item.trace for part in parts for item in part.examples),
+        replays=any(item.trace and item.trace.spans for part in parts for item in part.examples),
         config=toml_export.as_toml(results.settings),
     )
 

@@ -74,6 +74,7 @@ class Trace(BaseModel):
     confidence: list[float | None] = []  # the token's unfiltered probability at its commit
     spans: list[Span | None] = []  # the token's characters in `text`; None where it adds none
     steps: int = 0
+    out_of_room: bool = False  # a server's word that the length ended the reply, as it sends no positions
     block_offset: int = 0  # how many places of the first block the prompt takes
     watched: list[int] = []
     scores: list[StepScores] = []

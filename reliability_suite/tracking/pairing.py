@@ -75,7 +75,7 @@ def _how_decoded(run: RescoredRun, name: str) -> dict[str, Any]:
         **(decoding.model_dump(mode="json") if decoding else {}),
         "dtype": evidence.model and evidence.model.dtype,
         "steering": evidence.steering and evidence.steering.digest[:8],
-        **{key: options.get(key) or None for key in ("processor", "resolution", "fit")},
+        **{key: options.get(key) or None for key in ("processor", "resolution", "fit", "extra_body")},
     }
 
 

@@ -23,6 +23,7 @@ NOT_RUN = {
     r"make faults|python -m fixtures\.faults": "it takes 15 minutes; tests/faults runs its parts",
     r".*python -m benchmarks\.speed": "it takes 30 minutes",
     r"python -m tests\.report\.release_size": "it is a benchmark; tests/report runs its parts",
+    r".*--model=http": "it needs a server; tests/serving runs these commands against its own",
     r"accelerate launch|srun ": "it needs GPUs; tests/sharing launches two processes on CPUs",
 }
 # These commands must exit with 1, and name this gate as failed. Every other command must exit with 0.

@@ -2,18 +2,22 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import tomllib
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from reliability_suite import evaluate, load_model
+from reliability_suite import Evaluator, evaluate, load_model
 from reliability_suite.common import demo
 from reliability_suite.data.images import ImageFile
+from tests.docs.manual import blocks
 from tests.serving.conftest import KEY
 from tests.serving.server import HANG, completion
 from tests.support import DEMO_DATA, REPOSITORY, SCENES
@@ -55,6 +59,9 @@ def test_it_gets_every_final_answer_gate_and_skips_the_others(server):
     assert measured == {"pope", "chair", "language", "demographics", "length_bias", "dynahall"}
     assert (results.metrics["dynahall.accuracy"].value, results.verdict) == (0.5, "fail")
     assert any(line.startswith("skipped, and not turned off") for line in results.omissions)
+    assert "Shade by" not in Path("out/report.html").read_text()
+    (off,) = [code for code in blocks("docs/served.md", "toml") if code.startswith("[gates]")]
+    assert tomllib.loads(off)["gates"].keys() == skipped
 
 
 @pytest.mark.slow
@@ -78,10 +85,12 @@ def test_generate_then_gate_offline_then_find_a_regression(project, server, comm
     Path("out").rename("first")
 
     server.reply = lambda _: "Yes"
-    worse = run_suites("-k", "pope", "--baseline=reliability-baseline.json", model=server.url)
+    changed = ("--baseline=reliability-baseline.json", "--set=model.extra_body.steps=2")
+    worse = run_suites("-k", "pope", *changed, model=server.url)
     assert (worse.code, worse.results["gates"]["pope.random.f1"]["regressed"]) == (1, True)
     compared = command("compare", "first", "out")
     assert (compared.code, "pope.random.f1" in compared.output) == (0, True)
+    assert "extra_body" in compared.output
 
 
 def load_pixels(path):
@@ -131,17 +140,67 @@ def test_a_key_among_the_options_is_refused_and_not_shown(server, command, argum
     assert ("SESAME" in everything_written(outcome), server.listings) == (False, 0)
 
 
+@pytest.mark.parametrize(("finish_reason", "rate"), [("length", 1), ("stop", 0)])
+def test_a_caption_that_the_length_ended_is_truncated(project, server, finish_reason, rate):
+    project(replace=('"language.*" = "off"', '"language.garbled_rate" = "off"'))
+    server.reply = lambda _: completion("A star is beside a large red circle", finish_reason)
+    results = Evaluator(gates="language.*", limit=2, quiet=True).run(server.url)
+    assert results.metrics["language.truncation_rate"].value == rate
+
+
+def sound(server, asked):
+    return f"{asked.prompt} {asked.image.getpixel((100, 100))}"
+
+
+def one_near_tie(server, asked):
+    return "Hm" if asked is server.asked[0] else sound(server, asked)
+
+
+def blind_with_a_near_tie(server, asked):
+    return "Hm" if asked is server.asked[0] else asked.prompt
+
+
+def random_replies(server, asked):
+    return str(id(asked))
+
+
+def mixes_up_a_batch(server, asked):
+    return sound(server, asked if len(server.asked) <= 18 else server.asked[0])
+
+
+@pytest.mark.parametrize(
+    ("reply", "failing"),
+    [
+        (sound, []),
+        (one_near_tie, []),
+        (blind_with_a_near_tie, ["the image matters"]),
+        (random_replies, ["repeatability", "batch independence"]),
+        (mixes_up_a_batch, ["batch independence"]),
+    ],
+)
+def test_check_compares_replies(server, command, reply, failing):
+    server.reply = partial(reply, server)
+    outcome = command("check", f"--model={server.url}")
+    assert (outcome.code, re.findall(r"FAIL  (.+?):", outcome.output)) == (bool(failing), failing)
+
+
+@pytest.mark.slow
+def test_checking_the_data_needs_no_server(project, server, command):
+    outcome = command("data", "check", f"--model={server.url}")
+    assert (outcome.code, server.listings) == (0, 0), outcome.output
+
+
 def test_trace_shows_the_reply_alone(server, command):
     outcome = command("trace", SCENES[0], f"--model={server.url}")
     assert outcome.code == 0
     assert outcome.output.endswith("as a served model sends its final text alone\nReply: Yes\n")
 
 
-@pytest.mark.parametrize("name", ["sweep", "steer"])
-def test_commands_that_need_the_network_say_so(server, command, name):
-    outcome = command(name, f"--model={server.url}")
+@pytest.mark.parametrize("words", [["sweep"], ["steer"], ["parity", "records.jsonl"]])
+def test_commands_that_need_the_network_say_so(server, command, words):
+    outcome = command(*words, f"--model={server.url}")
     assert (outcome.code, len(outcome.output.splitlines()), server.listings) == (2, 1, 0)
-    assert f"{name} cannot use a served model, as it " in outcome.output
+    assert f"{words[0]} cannot use a served model, as it " in outcome.output
 
 
 @pytest.mark.slow

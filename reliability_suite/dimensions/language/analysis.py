@@ -174,6 +174,7 @@ def _observe(
     room = section.decoding.length - section.sees_later_blocks if section.decoding else None
     unfinished = bool(section.block_length and caption.trace and left_masked(caption.trace))
     out_of_room = room is not None and bool(written) and written[-1] + 1 >= room
+    out_of_room |= bool(caption.trace and caption.trace.out_of_room)
     found = {
         "repeats itself": find_repetition(caption.reply),
         "is garbled": stretch.span if stretch and stretch.score > cutoff else None,
