@@ -70,7 +70,9 @@ def test_a_decoding_field_that_a_later_version_adds_is_refused(tiny, llava, kind
 
 
 def test_every_decoding_field_reaches_the_model():
-    assert Decoding.model_fields.keys() == ResolvedDecoding.model_fields.keys()
+    derived = {"steps_per_block"}  # from `steps`
+    assert Decoding.model_fields.keys() == ResolvedDecoding.model_fields.keys() | derived
+    assert ResolvedDecoding.of(Decoding(length=8, block_length=4, steps_per_block=3), Decoding()).steps == 6
 
 
 def test_a_setting_at_the_value_that_the_model_uses_anyway_is_accepted(llava):

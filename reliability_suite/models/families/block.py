@@ -13,7 +13,7 @@ from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.description import Description
 from reliability_suite.models.families.described import Described
 from reliability_suite.models.hf.network import Architecture, network_with
-from reliability_suite.models.hf.remote_code import table_in
+from reliability_suite.models.hf.remote_code import PROCESSOR_FILES, table_in
 from reliability_suite.sampling import ResolvedDecoding
 from reliability_suite.sampling.loop import SpecialTokens
 from reliability_suite.sampling.policy import CommitPolicy
@@ -51,6 +51,7 @@ def _unnamed(config: Mapping[str, Any]) -> dict[str, Any]:
 class PublishedBlockModel(Described):
     bans_mask = False  # nor do their authors
     published: ClassVar[Description]
+    image_processor = "Qwen2VLImageProcessorPil"
     policy: ClassVar[type[CommitPolicy]] = CommitPolicy
 
     def _from_config(self) -> dict[str, Any]:
@@ -64,6 +65,14 @@ class PublishedBlockModel(Described):
     def _architecture(self) -> Architecture:
         """Their code is never run, since transformers' class computes the same."""
         return self.architecture
+
+    def _load_processor(self) -> Any:
+        """Always with Pillow, since torchvision resizes a little differently."""
+        import transformers
+
+        processor, folder = super()._load_processor(), self.checkpoint.locate(*PROCESSOR_FILES).parent
+        processor.image_processor = getattr(transformers, self.image_processor).from_pretrained(folder)
+        return processor
 
     def _load_network(self) -> Any:
         if self._live is None:
@@ -158,6 +167,7 @@ class SdarVL(PublishedBlockModel):
         end_tokens=(_TURN_END, _TEXT_END),
     )
     policy = _SdarPolicy
+    image_processor = "LlavaOnevisionImageProcessorPil"
 
     @classmethod
     def recognises(cls, config: Mapping[str, Any]) -> bool:
