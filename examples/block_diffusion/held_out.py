@@ -10,9 +10,9 @@ from questions import pope_questions
 from reliability_suite.data.coco import Coco, CocoImage
 from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.images import ImageFile
-from reliability_suite.dimensions.pope.questions import SPLITS
+from reliability_suite.dimensions.pope.questions import SPLITS, PopeQuestion
 from reliability_suite.errors import DataError
-from reliability_suite.propositions import PropositionSettings
+from reliability_suite.propositions import Proposition, PropositionSettings, write_propositions
 from reliability_suite.propositions.coco_pairs import AnnotatedImages, existence_pairs
 from reliability_suite.propositions.pairs import shuffled
 
@@ -31,8 +31,12 @@ images = {images}
 tasks = ["existence"]  # so few photographs supply too few counts and relations
 size = {propositions}
 
-# There is no data here for these.
 [gates]
+"language.error_rate" = "off"  # it needs a judge
+# There is no data here for these.
+"dynahall.counting.*" = "off"
+"dynahall.attribute.*" = "off"
+"dynahall.relation.*" = "off"
 "demographics.*" = "off"
 "length_bias.*" = "off"
 """
@@ -57,14 +61,24 @@ def write_held_out(coco: Coco, images: Sequence[CocoImage], folder: Path, seed: 
     """Write a COCO folder of these images alone, questions about them, and the config that names both."""
     subset = _write_subset(coco, images, folder / "coco")
     (folder / "pope").mkdir()
+    questions = {split: pope_questions(images, coco.categories, split, seed) for split in SPLITS}
     for split in SPLITS:
-        rows = (row.model_dump_json() + "\n" for row in pope_questions(images, coco.categories, split, seed))
+        rows = (row.model_dump_json() + "\n" for row in questions[split])
         (folder / "pope" / f"coco_pope_{split}.json").write_text("".join(rows), encoding="utf-8")
+    # Steering calibrates on false affirmations, and DynaHall's own questions draw too few of them here.
+    write_propositions(map(_as_proposition, questions["adversarial"]), folder / "adversarial.jsonl")
     annotated = AnnotatedImages(subset, PropositionSettings().smallest_object, usable=lambda name: True)
     pairs = len(list(existence_pairs(annotated, seed)))
     config = folder / "reliability.toml"
     config.write_text(CONFIG.format(seed=seed, images=len(images), propositions=2 * pairs), encoding="utf-8")
     return config
+
+
+def _as_proposition(row: PopeQuestion) -> Proposition:
+    name = f"adversarial-{row.question_id}"
+    return Proposition(
+        id=name, image=row.image, task="existence", question=row.text, label=row.label, source="coco"
+    )
 
 
 def _write_subset(coco: Coco, images: Sequence[CocoImage], folder: Path) -> Coco:

@@ -19,6 +19,9 @@ NOT_RUN = {
     r"(\S+/)?(pip|uv) |python3? -m (venv|build)": "it installs; `make check-wheel` does the like",
     r"make gpu-check": "it needs a GPU; CI rehearses it",
     r"pytest .*object_count": "it needs the example installed; tests/dimensions/test_registry.py runs it",
+    r"python examples/block_diffusion/|.* --model=converted/": (
+        "it trains for 25 minutes, or needs the result; tests/examples runs it on a tiny model"
+    ),
     r"make test": "it runs these tests",
     r"make faults|python -m fixtures\.faults": "it takes 15 minutes; tests/faults runs its parts",
     r".*python -m benchmarks\.speed": "it takes 30 minutes",

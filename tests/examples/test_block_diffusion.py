@@ -1,6 +1,7 @@
 """examples/block_diffusion, on a tiny random SmolVLM and the demo's scenes."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,15 +13,21 @@ import pytest
 import torch
 import transformers as tf
 
+from reliability_suite import Decoding, load_model
 from reliability_suite.config import Options, load_settings
 from reliability_suite.data.coco import Coco, CocoImage
 from reliability_suite.data.coco_folder import CocoFolder
 from reliability_suite.data.images import ImageFile
+from reliability_suite.dimensions.chair.probe import ChairSettings
 from reliability_suite.dimensions.pope.questions import SPLITS, read_split
 from reliability_suite.errors import DataError, ModelError, SettingsError
-from reliability_suite.propositions import load_propositions
+from reliability_suite.propositions import PropositionSettings, load_propositions
+from tests.docs.test_commands import lines_of
+from tests.gating.conftest import command
 from tests.models import stock_models
 from tests.support import DEMO_DATA, REPOSITORY
+
+__all__ = ["command"]
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +52,7 @@ def parent(tmp_path_factory):
     def smolvlm():
         processor, config = stock_models.idefics3()
         processor.tokenizer.add_tokens([MASK], special_tokens=True)
+        processor.tokenizer.mask_token = None  # the demo's tokenizer has one, and SmolVLM's has not
         config.text_config.vocab_size = len(processor.tokenizer)
         return processor, config
 
@@ -119,8 +127,10 @@ def test_no_held_out_image_is_trained_on(converted):
             for split in SPLITS
         },
     }
-    propositions = load_propositions(settings.dynahall, settings.data, settings.seed)
-    asked["dynahall"] = list(map(propositions.image_path, propositions.propositions))
+    for_steering = PropositionSettings(file=converted.config.with_name("adversarial.jsonl"))
+    for name, chosen in {"dynahall": settings.dynahall, "steering": for_steering}.items():
+        propositions = load_propositions(chosen, settings.data, settings.seed)
+        asked[name] = list(map(propositions.image_path, propositions.propositions))
     assert (len(trained), len(asked["chair"])) == (3, 6)
     for paths in asked.values():
         assert paths
@@ -174,6 +184,53 @@ def test_a_checkpoint_describes_itself(converted, folder):
     assert not processor.image_processor.do_image_splitting
     end = tf.GenerationConfig.from_pretrained(folder).eos_token_id
     assert processor.tokenizer.decode([end]) == "<end_of_utterance>"
+
+
+@pytest.mark.parametrize("folder", ["model", "checkpoints/checkpoint-1"])
+def test_the_suite_runs_a_checkpoint_on_the_prompts_of_training(converted, folder):
+    model, sample = load_model(converted.out / folder), converted.samples[0]
+    image, prompt = Coco(CocoFolder(COCO)).image(sample.image_id).path, ChairSettings().prompt
+    assert model.render(ImageFile.checked(image).load(), prompt).ids == sample.prompt
+    (trace,) = model.generate([(image, prompt)], Decoding(length=8))
+    assert (model.resolve(Decoding()).block_length, trace.block_offset) == (4, 0)
+    assert sorted(trace.commit_step[:4]) == [1, 2, 3, 4]
+
+
+def test_the_suite_decodes_with_the_logits_of_training(example, converted):
+    """With one step a block, each block is decoded whole from masks, after the clean ones before it."""
+    sample, folder = converted.samples[0], converted.out / "model"
+    image = Coco(CocoFolder(COCO)).image(sample.image_id).path
+    decoder = load_model(folder, dtype="float32", device="cpu")
+    (trace,) = decoder.generate([(image, ChairSettings().prompt)], Decoding(length=12, steps_per_block=1))
+
+    network, processor = tf.AutoModelForImageTextToText.from_pretrained(folder), decoder.processor
+    pixels = processor.image_processor(ImageFile.checked(image).load(), return_tensors="pt")
+    features = network.get_image_features(**pixels, return_dict=True).pooler_output[0]
+    mask_id = processor.tokenizer.get_vocab()[MASK]
+    model = example.objective.BlockDiffusion(network, mask_id)
+    model.mask_embedding.data = network.get_input_embeddings().weight[mask_id]
+    reply, masked = torch.tensor(trace.token_ids), torch.tensor([[True] * 12, [False] * 12])
+    logits = model.masked_logits(features, torch.tensor(sample.prompt), reply, masked)
+    logits[:, mask_id] = -torch.inf
+    assert logits.argmax(1).tolist() == trace.token_ids
+    assert logits.softmax(1).amax(1).tolist() == pytest.approx(trace.confidence, rel=0.01)
+
+
+def test_the_manuals_commands_convert_gate_and_sweep(example, parent, real_data, command):
+    Path("path/to").mkdir(parents=True)
+    Path("path/to/data").symlink_to(real_data)
+    conversion, gate, sweep, _ = map(shlex.split, lines_of("docs/block-diffusion.md"))
+    convert(example, *conversion[2:], f"--parent={parent}", *SMALL)
+    short = [
+        "--set=chair.decoding.length=8",
+        "--set=decoding.length=4",
+        '--set=gates."language.garbled_rate"=off',
+    ]
+    run = command("run", *gate[2:], *short, "--out=out", "--capture=sys")
+    assert run.code == 1, run.output  # a random model fails, but nothing is an error
+    measured = {name.partition(".")[0] for name in run.results["sections"]}
+    assert measured == {"pope", "chair", "language", "commit_step", "dynahall"}
+    assert command(*sweep[1:], *short).code == 0
 
 
 def test_only_the_decoder_and_the_masks_embedding_change(parent, converted):
