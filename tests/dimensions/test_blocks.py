@@ -89,6 +89,7 @@ def test_a_mention_has_its_step_in_a_block_that_the_prompt_has_shifted():
     items = dogs_and_cats([1, 2, 4, 3, 5, 6])
     for kept in (items, list(map(CHAIR.pinned, items))):
         assert [mention.step for mention in COMMIT_STEP.derive([section(kept)]).items[0].mentions] == [2, 1]
+    assert COMMIT_STEP.derive([section(items)]).items[0].fault.endswith("step 1 of its block")
 
 
 def test_the_commit_steps_default_lapses_in_blocks_but_a_limit_and_a_baseline_apply():

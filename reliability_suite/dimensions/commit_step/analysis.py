@@ -74,7 +74,7 @@ class CommitStep(Analysis):
     def derive(self, sections: Sequence[Section]) -> Measurement:
         (section,) = sections
         assert section.decoding
-        items = [_scored(cast(ChairItem, item), section.decoding.block_length) for item in section.items]
+        items = [_scored(cast(ChairItem, item), section) for item in section.items]
         mentions = [mention for item in items for mention in item.mentions]
         images = [item.image for item in items for _ in item.mentions]
         wrong = np.array([mention.hallucinated for mention in mentions], bool)
@@ -126,9 +126,10 @@ class CommitStep(Analysis):
         return found
 
 
-def _scored(caption: ChairItem, block_length: int) -> CommitItem:
+def _scored(caption: ChairItem, section: Section) -> CommitItem:
     trace = caption.trace
-    assert trace
+    assert trace and section.decoding
+    block_length, where = section.decoding.block_length, " of its block" if section.block_length else ""
 
     def within_block(position: int) -> int:
         return (trace.commit_step[position] or 0) - block_steps(trace, position, block_length).before
@@ -145,7 +146,7 @@ def _scored(caption: ChairItem, block_length: int) -> CommitItem:
         if mention.positions
     ]
     fault = "; ".join(
-        f"{mention.category} is absent, and committed at step {mention.step}"
+        f"{mention.category} is absent, and committed at step {mention.step}{where}"
         for mention in mentions
         if mention.hallucinated
     )
