@@ -168,7 +168,7 @@ def _allowing_for_ties(
             return differing._replace(passed=True, caveat=f"the replies part at step {step}, at a near tie")
         if tied is not None:
             return differing._replace(detail=f"{differing.detail}; no near tie explains step {step}")
-        why = f"this sampler's choice at step {step} may or may not be a near tie"
+        why = f"the trace cannot show whether step {step} was a near tie"
     if record.first_step_top_ids:
         return differing._replace(passed=True, caveat=f"the replies differ, and in half precision {why}")
     return differing._replace(

@@ -54,6 +54,8 @@ def parting(
         )
         if mine != other or step > last:
             break
+    if mine != other and _in_a_cut_block(ours, {*mine, *other}, decoding):
+        return step, None
     scores = next((scores for scores in ours.scores if scores.step == step), None)
     if mine == other or scores is None or not other.keys() <= {*scores.positions}:
         return step, False
@@ -73,6 +75,12 @@ def parting(
     if max(_order_margins(own, given, decoding.threshold)) <= tolerance:
         return step, True
     return step, None if decoding.top_k else False  # it ranks by the share of the top k
+
+
+def _in_a_cut_block(trace: Trace, places: set[int], decoding: ResolvedDecoding) -> bool:
+    """A last block may reach past the reply's length, and no trace shows what was committed there."""
+    end = max(len(trace.token_ids), decoding.length)
+    return end - (trace.block_offset + end) % decoding.block_length <= min(places) < end
 
 
 def _order_margins(own: dict[int, float], given: dict[int, float], threshold: float | None) -> list[float]:

@@ -216,6 +216,8 @@ CHANCES = [{1: 0.50, 2: 0.48, 3: 0.01}, {1: 0.49, 2: 0.01, 3: 0.01}, {1: 0.10, 2
         ([1, 1, 1], [3, 2, 1], {"top_k": 2}, None),
         ([3, 1, 1], [1, 2, 3], {"top_k": 2}, False),
         ([3, 1, 1], [1, 2, 3], {"temperature": 1}, None),
+        ([1, 1, 1], [3, 2, 1], {"block_length": 4}, None),
+        ([3, 1, 1], [1, 2, 3], {"block_length": 2, "steps": 4}, False),
     ],
 )
 def test_which_partings_are_near_ties(ids, steps, fields, tied):
