@@ -22,6 +22,8 @@ class Adapter:
 
     end_ids: Collection[int]  # a reply's text ends at the first of these
     decoding: Decoding = Decoding()  # the model's defaults
+    # False for block diffusion. A MaskedAdapter's canvas then ends with the current block.
+    sees_later_blocks: bool = True
     # Set it to a text that changes whenever a reply could, and traces are stored and reused. Under
     # `model.adapter` they are anyway, and it need only cover what lies outside the checkpoint and the code.
     fingerprint: str | None = None
@@ -43,8 +45,6 @@ class MaskedAdapter(Adapter):
     """Supply embeddings and logits, and our loop does the rest."""
 
     mask_id: int
-    # False for block diffusion: the canvas then ends with the current block, and decoding with the reply.
-    sees_later_blocks: bool = True
 
     def embed(self, image: Any, prompt: str) -> "Tensor":
         """The templated prompt [P, H], image included."""

@@ -17,7 +17,7 @@ from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.devices import infer_device
 from reliability_suite.models.local import COMMITTING, REVISES, Batch, LocalModel, seed_globally
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
+from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Task, Trace
 from reliability_suite.sampling.decoding import CAPTION_LENGTH, LOOP_FIELDS, OPTIONAL_FIELDS_OFF
 from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
 from reliability_suite.sampling.observer import Observer
@@ -47,7 +47,7 @@ class _Adapted(LocalModel, Generic[Kind]):
 
     def __init__(self, adapter: Kind, name: str, batch_size: int | None) -> None:
         super().__init__(name, ModelOptions(batch_size=batch_size))
-        self.adapter = adapter
+        self.adapter, self.sees_later_blocks = adapter, adapter.sees_later_blocks
         for need in ("end_ids", "decode", *self.needs):
             self._require(need)
         self.options = infer_device(nn.ModuleList(self.modules()), self.options)
@@ -92,6 +92,12 @@ class _Adapted(LocalModel, Generic[Kind]):
         if self.checkpoint_hash and self.origin:
             self.origin.checkpoint.check_unchanged()
             self.origin.code.check_unchanged()
+
+    def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:
+        ResolvedDecoding.of(
+            decoding, getattr(self.defaults, task)
+        )  # even in blocks, it takes only whole ones
+        return super().resolve(decoding, task)
 
     def token_text(self, token_id: int) -> str:
         return self.adapter.decode([token_id]) or f"<{token_id}>"

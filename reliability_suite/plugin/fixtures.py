@@ -24,7 +24,7 @@ class GateCheck:
     def check(self) -> None:
         """If the gate fails, fail with its value, interval, limit, sample size and worst examples."""
         if self.outcome.status == "skipped":
-            pytest.skip(f"{self.name} is not measured, as {self.evidence.metrics[self.name].skip}")
+            pytest.skip(f"{self.name} is not measured, as {self.evidence.metrics[self.name].why_skipped}")
         if self.outcome.status == "unmeasured" and self.evidence.stopped:
             pytest.skip(f"the run stopped early, as {self.evidence.stopped[0]} failed")
         if self.outcome.status != "pass":

@@ -82,7 +82,9 @@ class Generation:
             preflight.review(index.find(preflight.requests))
         if unfinished:
             image_tokens = preflight.record.image_tokens if preflight else None
-            self._progress = Progress(index.missing, new, image_tokens, self._group)
+            self._progress = Progress(
+                index.missing, new, image_tokens, self._group, sees_later_blocks=self._model.sees_later_blocks
+            )
             with closing(self._progress):
                 self._decode_rest(images, stages)
             self._progress = None

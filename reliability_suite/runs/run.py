@@ -72,6 +72,7 @@ class Run:
         )
         self.requests: dict[AnyProbe, list[Request]] = {}
         self._skips: dict[str, str] = {}
+        self._sees_later_blocks = True
         self._planned = False
 
     def select(self, gates: Sequence[str]) -> None:
@@ -121,6 +122,7 @@ class Run:
         if evidence.demo and not demo.is_demo(model.name):
             raise SettingsError(f"{model.name} would be scored on the demo's data; name yours with --data")
         decodings = {probe: self.decoding(probe, model) for probe in drawn}
+        self._sees_later_blocks = model.sees_later_blocks
         self._skips = self._inapplicable(model, decodings)
         for probe, cases in drawn.items():
             self.requests[probe] = probe.requests(cases, decodings[probe])
@@ -159,9 +161,10 @@ class Run:
 
     def score_probe(self, probe: AnyProbe, traces: Sequence[Trace]) -> None:
         """From the traces of its first cases, or of all."""
-        replies = (Reply(trace.text, trace) for trace in traces)
-        decoding = self.requests[probe][0].decoding
-        self._record(probe, *probe.answered(self.evaluator.cases[probe], replies, decoding=decoding))
+        decoding, whole = self.requests[probe][0].decoding, self._sees_later_blocks
+        replies = (Reply(trace.text, trace, None if whole else decoding.block_length) for trace in traces)
+        cases = self.evaluator.cases[probe]
+        self._record(probe, *probe.answered(cases, replies, decoding=decoding, sees_later_blocks=whole))
 
     def derive(self, analysis: Analysis) -> None:
         sections = [self.evidence.sections[source.name] for source in analysis.sources]
@@ -201,6 +204,9 @@ class Run:
         gates = {name: skips[name] for name in self.evidence.selected if name in skips}
         if gates and len(gates) == len(self.evidence.selected):
             raise SettingsError(nothing_measured(gates))
+        for name, gate in () if model.sees_later_blocks else self.evaluator.gates.items():
+            if gate.source == "default" and (reason := self.settings.specs[name].no_default_in_blocks):
+                gates.setdefault(name, reason)
         if gates and self.evaluator.require_complete:
             raise SettingsError(incomplete([], gates))
         return skips
