@@ -32,6 +32,7 @@ tasks = ["existence"]  # so few photographs supply too few counts and relations
 size = {propositions}
 
 [gates]
+"commit_step.auc" = {{ min = 0.6 }}  # the usual limit, which a block model has only if you ask
 "language.error_rate" = "off"  # it needs a judge
 # There is no data here for these.
 "dynahall.counting.*" = "off"

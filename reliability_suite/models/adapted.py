@@ -17,7 +17,7 @@ from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.devices import infer_device
 from reliability_suite.models.local import COMMITTING, REVISES, Batch, LocalModel, seed_globally
 from reliability_suite.models.options import ModelOptions
-from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Task, Trace
+from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
 from reliability_suite.sampling.decoding import CAPTION_LENGTH, LOOP_FIELDS, OPTIONAL_FIELDS_OFF
 from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
 from reliability_suite.sampling.observer import Observer
@@ -92,12 +92,6 @@ class _Adapted(LocalModel, Generic[Kind]):
         if self.checkpoint_hash and self.origin:
             self.origin.checkpoint.check_unchanged()
             self.origin.code.check_unchanged()
-
-    def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:
-        ResolvedDecoding.of(
-            decoding, getattr(self.defaults, task)
-        )  # even in blocks, it takes only whole ones
-        return super().resolve(decoding, task)
 
     def token_text(self, token_id: int) -> str:
         return self.adapter.decode([token_id]) or f"<{token_id}>"

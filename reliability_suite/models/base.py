@@ -31,6 +31,7 @@ class Model(ABC):
     records: frozenset[Signal] = frozenset()  # a metric that needs another signal is skipped
     why_unrecorded = "the model does not record it"  # the reason for that skip
     sees_later_blocks = True  # false for block diffusion
+    _takes_any_length = False  # and not only whole blocks
     steering: "Steering | None" = None
     image_encodings = 0  # runs of the vision tower so far
 
@@ -73,7 +74,7 @@ class Model(ABC):
     def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:
         """Fill in the family's defaults for a task, and refuse what it cannot honour."""
         defaults = getattr(self.defaults, task)
-        resolved = ResolvedDecoding.of(decoding, defaults, any_length=not self.sees_later_blocks)
+        resolved = ResolvedDecoding.of(decoding, defaults, any_length=self._takes_any_length)
         fixed = self._fixed_fields(resolved)
         for name, value in decoding.over(defaults).given().items():
             if name not in self.supported_fields and value != fixed.get(name):

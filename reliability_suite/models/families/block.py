@@ -12,7 +12,7 @@ from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.checkpoints.live import live_weights
 from reliability_suite.models.description import Description
 from reliability_suite.models.families.described import Described
-from reliability_suite.models.hf.network import Architecture, network_with
+from reliability_suite.models.hf.network import Architecture, loading_quietly, network_with
 from reliability_suite.models.hf.remote_code import PROCESSOR_FILES, table_in
 from reliability_suite.sampling import ResolvedDecoding
 from reliability_suite.sampling.loop import SpecialTokens
@@ -70,7 +70,8 @@ class PublishedBlockModel(Described):
         """Always with Pillow, since torchvision resizes a little differently."""
         import transformers
 
-        processor, folder = super()._load_processor(), self.checkpoint.locate(*PROCESSOR_FILES).parent
+        with loading_quietly():  # the tokenizer's loader warns of the config's names
+            processor, folder = super()._load_processor(), self.checkpoint.locate(*PROCESSOR_FILES).parent
         processor.image_processor = getattr(transformers, self.image_processor).from_pretrained(folder)
         return processor
 

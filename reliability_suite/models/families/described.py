@@ -67,6 +67,7 @@ class Described(HFModel, DenoisingModel):
         self._mask_id = cast(int, described.mask_token)
         self._templated("?")  # a faulty template is refused now
         self.sees_later_blocks = described.attention == "full"
+        self._takes_any_length = not self.sees_later_blocks
         sampler = Decoding(order="confidence", schedule="even", block_length=described.block_length)
         block = (described.block_length or 1) if self.sees_later_blocks else 1
         self.defaults = Defaults.of(sampler, _SHORT_LENGTH, multiple_of=block)
