@@ -42,7 +42,7 @@ _DIFFUSION = (
 )
 _DESCRIBE_IT = (
     "A diffusion model on one of transformers' VLM classes needs only this table in the settings, and "
-    f"--trust-remote-code if it has code of its own (docs/models.md):{TABLE_TO_FILL_IN}"
+    f"--trust-remote-code if it has code of its own (docs/own-models.md):{TABLE_TO_FILL_IN}"
 )
 _SIGNS_OF_SIGHT = ("vision", "visual", "image", "mm_", "codebook")
 _WRAPPING_LIBRARIES = ("torch", "peft", "accelerate", "deepspeed")
@@ -92,7 +92,7 @@ def family_of(
         f"{checkpoint.config_file}: unknown architecture ({names}); supported are "
         f"{', '.join(family.family for family in _DIFFUSION)} and the autoregressive image-text models built "
         "into transformers. One that neither transformers nor its auto_map can build "
-        f"{NEEDS_AN_ADAPTER}. {_DESCRIBE_IT}"
+        f"{NEEDS_AN_ADAPTER} or a server (docs/served.md). {_DESCRIBE_IT}"
     )
 
 
@@ -196,7 +196,7 @@ def _check_not_original_llava(checkpoint: Checkpoint) -> None:
         raise ModelError(
             f"{checkpoint.config_file}: architectures is {name[0]}, the layout of LLaVA's own code, which "
             "transformers cannot load; use its conversion, such as llava-hf/llava-1.5-7b-hf for "
-            f"liuhaotian/llava-v1.5-7b. Without one it {NEEDS_AN_ADAPTER}"
+            f"liuhaotian/llava-v1.5-7b. Without one, serve it (docs/served.md), or it {NEEDS_AN_ADAPTER}"
         )
 
 
