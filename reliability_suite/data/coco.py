@@ -170,7 +170,8 @@ def _index(path: Path, *lists: str) -> COCO:
         if not isinstance(dataset.get(key), list) or not dataset[key]:
             raise DataError(f"{path} is not a COCO annotation file: it lists no {key}")
     coco = COCO()
-    coco.dataset = dataset
+    # These lists alone: given categories, pycocotools looks for one in each caption.
+    coco.dataset = dataset = {name: dataset[name] for name in lists}
     with _wrap_errors(path), redirect_stdout(io.StringIO()):
         for name in lists:
             dataset[name] = [_with_whole_ids(respelt(row, _KEYS)) for row in dataset[name]]

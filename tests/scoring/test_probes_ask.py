@@ -69,5 +69,6 @@ def test_the_first_guess_is_not_taken_in_the_reasoning():
         positions=lambda start, end: [start],
         guesses=[SimpleNamespace(first="B", first_confidence=1, changes=0, window=1)] * len(text),
         commit_step=range(len(text)),
+        steps=len(text),
     )
     assert at_letter(trace, "B").commit_step == len(text) - 1

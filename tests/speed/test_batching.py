@@ -9,7 +9,6 @@ from reliability_suite.common import demo
 from reliability_suite.data.images import ImageFile
 from reliability_suite.errors import DataError, OutOfMemoryError
 from reliability_suite.models import Request
-from reliability_suite.models.memory import token_budget
 from tests.gating.adapters import Demo
 from tests.support import DEVICES, SCENES, needs_gpu
 
@@ -117,12 +116,14 @@ def test_rows_of_like_length_go_together_up_to_the_budget(tiny, monkeypatch):
 def test_a_prefix_cache_gets_more_rows_within_the_gpus_memory(tiny, monkeypatch):
     model = load_model(tiny("lavida-llada"))
     real = {"hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 32}
-    config = model.config.model_copy(update=real | {"num_attention_heads": 32, "num_key_value_heads": 32})
+    model.config = model.config.model_copy(
+        update=real | {"num_attention_heads": 32, "num_key_value_heads": 32}
+    )
+    model.options = model.options.model_copy(update={"device": "cuda", "dtype": "bfloat16"})
 
     def rows(gigabytes, cached):
         monkeypatch.setattr("reliability_suite.models.memory._free", lambda _: gigabytes * 2**30)
-        decoding = model.resolve(Decoding(prefix_cache=cached))
-        return int(token_budget(config, decoding, 1100, torch.device("cuda"), torch.bfloat16) / 1100)
+        return int(model.token_budget(model.resolve(Decoding(prefix_cache=cached)), 1100) / 1100)
 
     assert rows(60, False) == 14
     assert rows(60, False) < rows(60, True) < 60 * 2**30 / (1100 * 2 * 32 * 4096 * 2)
