@@ -12,11 +12,11 @@ from reliability_suite.adapters import Adapter, LoopAdapter, MaskedAdapter
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.common.user_code import wrap_errors
 from reliability_suite.errors import ModelError
-from reliability_suite.models.adapter_code import AdapterCode
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.devices import infer_device
 from reliability_suite.models.local import COMMITTING, REVISES, Batch, LocalModel, seed_globally
 from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.user_code_hash import UserCodeHash
 from reliability_suite.sampling import Decoding, Defaults, ResolvedDecoding, Trace
 from reliability_suite.sampling.decoding import CAPTION_LENGTH, LOOP_FIELDS, OPTIONAL_FIELDS_OFF
 from reliability_suite.sampling.loop import Denoiser, DenoisingLoop, SpecialTokens
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
     checkpoint: Checkpoint
     factory: str
-    code: AdapterCode
+    code: UserCodeHash
     digest: str | None  # of the code and the load options, if the code that runs is known
 
 

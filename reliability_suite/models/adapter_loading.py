@@ -6,11 +6,11 @@ from reliability_suite.adapters import LoopAdapter, MaskedAdapter
 from reliability_suite.common.hashing import hash_values
 from reliability_suite.errors import ModelError, SettingsError
 from reliability_suite.models.adapted import Origin, adapted
-from reliability_suite.models.adapter_code import AdapterCode, imported_files
 from reliability_suite.models.base import Model
 from reliability_suite.models.checkpoints.whole import WholeCheckpoint
 from reliability_suite.models.factories import call_factory, factory_keywords, find_factory
 from reliability_suite.models.options import ModelOptions
+from reliability_suite.models.user_code_hash import UserCodeHash, imported_files
 
 
 def open_with_adapter(source: str, name: str, options: ModelOptions) -> Model:
@@ -32,7 +32,7 @@ def open_with_adapter(source: str, name: str, options: ModelOptions) -> Model:
     model = adapted(adapter, source, options.batch_size)
     layers = (layer for network in model.modules() for layer in network.modules())
     classes = {type(adapter), *map(type, layers)}
-    code = AdapterCode(
+    code = UserCodeHash(
         own=[name.partition(":")[0], type(adapter).__module__],
         used=sorted({"torch", *(parent.__module__ for kind in classes for parent in kind.__mro__)}),
     )

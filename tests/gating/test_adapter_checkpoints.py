@@ -126,7 +126,7 @@ def test_the_fingerprint_follows_the_weights_the_base_the_options_and_libraries(
     prints.append(opened(base="base").fingerprint)
     monkeypatch.setattr(sys.modules["own_adapter"].Own, "fingerprint", "another tower")
     prints.append(opened(base="base").fingerprint)
-    monkeypatch.setattr("reliability_suite.models.adapter_code._versions_of", lambda name: [("99", "")])
+    monkeypatch.setattr("reliability_suite.models.user_code_hash._versions_of", lambda name: [("99", "")])
     prints.append(opened(base="base").fingerprint)
     assert len(set(prints) - {None}) == 8
 

@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import peft
@@ -157,6 +158,21 @@ def test_a_checkpoints_code_runs_only_when_it_is_trusted(folder, llava):
     edited = load_model(folder, trust_remote_code=True)
     assert edited.fingerprint != fingerprint
     assert replies(edited) == replies(stock)
+
+
+def test_the_fingerprint_covers_what_the_code_imports(folder, monkeypatch):
+    (with_code(folder) / "constants.py").write_text("from training_repository import SIGN\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    def fingerprint(sign):
+        Path("training_repository.py").write_text(f"SIGN = {sign}\n")
+        return opened(folder, trust_remote_code=True).fingerprint
+
+    first = fingerprint(-1)
+    assert first == fingerprint(-1) is not None
+    assert fingerprint(1) is None  # this process still runs the old one
+    del sys.modules["training_repository"]
+    assert fingerprint(1) not in (None, first)
 
 
 GAINED = """

@@ -55,6 +55,7 @@ class Described(HFModel, DenoisingModel):
     supported_fields = LOOP_FIELDS | {"prefix_cache"}
     usual_batch_size = 128
     bans_mask = True
+    _own_code: OwnCode | None = None
 
     def _declarations(self) -> dict[str, Description]:
         return declarations(self.checkpoint, self.options, self._live)
@@ -80,12 +81,26 @@ class Described(HFModel, DenoisingModel):
                     f"{path}: auto_map names code of its own ({next(iter(table.values()))!r:.200}); "
                     "read it, and pass --trust-remote-code to let it run"
                 )
-            return OwnCode(self.checkpoint)
+            self._own_code = OwnCode(self.checkpoint)
+            return self._own_code
         return Architecture()
 
+    def _implementation(self) -> object:
+        stock = super()._implementation()
+        return (stock, self._own_code.imports.digest) if self._own_code else stock
+
+    @property
+    def fingerprint(self) -> str | None:
+        """None if a module was edited after this process imported it."""
+        return None if self._own_code and not self._own_code.is_known else super().fingerprint
+
+    def check_unchanged(self) -> None:
+        super().check_unchanged()
+        if self._own_code:
+            self._own_code.imports.check_unchanged()
+
     def _load_processor(self) -> Any:
-        trusted = isinstance(self.architecture, OwnCode)
-        return load_processor(self.checkpoint, self.config, trust_remote_code=trusted)
+        return load_processor(self.checkpoint, self.config, trust_remote_code=bool(self._own_code))
 
     def _token_id(self, token: Token, key: str) -> int:
         tokenizer = self.processor.tokenizer
@@ -118,7 +133,7 @@ class Described(HFModel, DenoisingModel):
 
     @property
     def sources(self) -> list[str]:
-        files = self.architecture.files if isinstance(self.architecture, OwnCode) else []
+        files = self._own_code.files if self._own_code else []
         return [*super().sources, *(f"code {path.name}" for path in files)]
 
     def resolve(self, decoding: Decoding, task: Task = "caption") -> ResolvedDecoding:

@@ -8,6 +8,7 @@ from reliability_suite.errors import ModelError
 from reliability_suite.models.checkpoints.checkpoint import Checkpoint
 from reliability_suite.models.checkpoints.folder import read_json
 from reliability_suite.models.hf.network import Architecture
+from reliability_suite.models.user_code_hash import UserCodeHash, imported_files
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _NETWORK_LOADERS = (
@@ -37,6 +38,9 @@ def auto_maps(checkpoint: Checkpoint) -> Iterator[tuple[Path, Mapping[str, Any]]
 class OwnCode(Architecture):
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.files = checkpoint.use_code()
+        # They may import a training repository, which is edited more often than they are.
+        self.imports = UserCodeHash((), (), self.files)
+        self.is_known = not self.imports.edited_since_import(imported_files())
         for path, table in auto_maps(checkpoint):
             for target in table.values():
                 for name in filter(None, target if isinstance(target, list) else [target]):

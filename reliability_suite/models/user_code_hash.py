@@ -1,4 +1,4 @@
-"""A hash of the code that an adapter runs: its own source, and the versions of its libraries."""
+"""A hash of the code of an adapter or a checkpoint: its own source, and the versions of its libraries."""
 
 import ast
 import sys
@@ -18,9 +18,9 @@ _HUB_CODE = "transformers_modules"  # a cache of every checkpoint's code, with a
 _as_imported: dict[Path, str] = {}
 
 
-class AdapterCode:
-    def __init__(self, own: Iterable[str], used: Iterable[str]) -> None:
-        """Both name imported modules. The `own` ones are hashed even if they were installed."""
+class UserCodeHash:
+    def __init__(self, own: Iterable[str], used: Iterable[str], files: Iterable[Path] = ()) -> None:
+        """The first two name imported modules. The `own` ones are hashed even if they were installed."""
         self.files: dict[Path, str] = {}
         self.without_source: list[str] = []  # modules, such as a notebook
         self._versions: dict[str, object] = {}
@@ -29,6 +29,7 @@ class AdapterCode:
             self._add_module(name, own=True)
         for name in used:
             self._add_module(name, own=False)
+        self._add_files(files)
         self._not_yet_imported = {path: _modified(path) for path in self.files.keys() - imported_files()}
 
     @property
