@@ -22,7 +22,12 @@ def _charts(items: Sequence[CommitItem], metrics: Metrics) -> Iterator[Bars | Ch
                 for until in range(max(mention.step for mention in mentions) + 1)
             ]
     if lines:
-        yield Chart(title="When objects are committed", x="step", y="share committed so far", lines=lines)
+        yield Chart(
+            title="When objects are committed",
+            x="step within the block",
+            y="share committed so far",
+            lines=lines,
+        )
 
 
 DIMENSION = Dimension(
