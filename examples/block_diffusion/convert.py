@@ -1,6 +1,7 @@
 """Convert SmolVLM to block diffusion on a COCO folder, and write held-out data to gate the result on."""
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 
@@ -43,7 +44,8 @@ def convert(options: argparse.Namespace) -> None:
     teacher = load_teacher(options.parent)
     config = write_held_out(coco, held_out, out / "held-out", options.seed)
     samples = make_samples(teacher, training, coco.categories, options.seed)
-    del teacher  # to free its memory
+    del teacher
+    gc.collect()  # to free its memory
     train(options.parent, samples, out, options.steps, options.seed)
     print(f"To gate it: pytest suites/ --model={out / 'model'} --suite-config={config}")
 

@@ -73,7 +73,7 @@ class BlockDiffusion(nn.Module):
         positions, attends = (part.to(prompt.device) for part in layout(len(prompt), len(reply)))
         hidden = self.network.model.text_model(
             inputs_embeds=torch.cat([context, clean, *noisy])[None],
-            attention_mask=attends[None, None],
+            attention_mask=torch.where(attends, 0.0, -torch.inf)[None, None],
             position_ids=positions[None],
             use_cache=False,
         ).last_hidden_state[0]

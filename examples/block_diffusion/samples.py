@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from typing import cast
 
@@ -24,6 +25,7 @@ from reliability_suite.dimensions.pope.questions import SPLITS
 from reliability_suite.errors import ModelError
 from reliability_suite.models.hf.image_features import Preprocessed
 from reliability_suite.models.hf.model import HFModel
+from reliability_suite.models.images import ImageInMemory
 
 CAPTION_PROMPTS = (
     ChairSettings().prompt,
@@ -58,6 +60,10 @@ def load_teacher(parent: str) -> HFModel:
     for token in (MASK_TOKEN, END_TOKEN):
         if token not in teacher.processor.tokenizer.get_vocab():
             raise ModelError(f"{parent} has no token {token}; this example converts SmolVLM models")
+    # The tower is the slowest part, and a view's caption and its samples need the same features.
+    encode = teacher.encode_image
+    remembered = lru_cache(2 * IMAGES_AT_ONCE)(lambda image: encode(image.pixels))
+    vars(teacher)["encode_image"] = lambda image: remembered(ImageInMemory.of(image))
     return teacher
 
 

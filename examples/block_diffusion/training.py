@@ -49,8 +49,9 @@ def train(parent: str, samples: Sequence[Sample], out: Path, steps: int, seed: i
     processor = AutoProcessor.from_pretrained(parent)
     processor.image_processor.do_image_splitting = False
     vocabulary = processor.tokenizer.get_vocab()
+    # At these lengths, eager attention trains faster on a CPU than sdpa does.
     network = AutoModelForImageTextToText.from_pretrained(
-        parent, dtype=torch.float32, attn_implementation="sdpa"
+        parent, dtype=torch.float32, attn_implementation="eager"
     )
     network.config.diffusion = DESCRIPTION
     network.generation_config.eos_token_id = vocabulary[END_TOKEN]
