@@ -21,6 +21,7 @@ from reliability_suite.sampling import ResolvedDecoding, Trace
 from reliability_suite.sampling.trace import StepScores
 from tests.gating.adapters import Blind, Demo, Leaky, Noisy
 from tests.models import faults
+from tests.models.described import BLOCKS
 from tests.support import BLOCK_FAMILIES, CONFORMANCE, FAMILIES, SCENES, write_rows
 
 slow = pytest.mark.slow
@@ -68,6 +69,15 @@ def test_check_passes_rounding_and_fails_mistakes(source, dtype):
     model = load_model(source, dtype=dtype)
     findings = contract_findings(model)
     assert (failures(findings), any(finding.caveat for finding in findings)) == ([], False)
+    for mistake in (faults.leaking_padding, faults.positions_that_count_padding):
+        with mistake(model):
+            assert failures(contract_findings(model)) == ["batch independence"]
+
+
+@slow
+def test_check_fails_the_mistakes_of_a_described_model(stock):
+    model = load_model(stock("idefics3"), diffusion=BLOCKS, dtype="bfloat16")
+    assert failures(contract_findings(model)) == []
     for mistake in (faults.leaking_padding, faults.positions_that_count_padding):
         with mistake(model):
             assert failures(contract_findings(model)) == ["batch independence"]

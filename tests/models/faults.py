@@ -17,6 +17,8 @@ def changing_inputs(model, change):
 
     def hook(_, args, kwargs):
         if "position_ids" in kwargs:
+            if kwargs["position_ids"] is None:  # a described model is only reading an image's embeddings
+                return None
             positions, mask = change(kwargs["position_ids"], kwargs.get("attention_mask"))
             return args, kwargs | {"position_ids": positions, "attention_mask": mask}
         positions, mask = change(args[1].movedim(2, 0), args[2])
