@@ -29,7 +29,9 @@ each_half = pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 
 
 @pytest.fixture
-def source(request, llava, tiny):
+def source(request, llava, tiny, stock):
+    if request.param == "idefics3":
+        return stock("idefics3")
     return {"demo": demo.CHECKPOINT, "llava": llava}.get(request.param) or tiny(request.param)
 
 
@@ -64,20 +66,15 @@ def test_float32_arithmetic_gives_what_float32_weights_give(source):
 
 @slow
 @each_half
-@pytest.mark.parametrize("source", ["demo", "llava", "diffusionvl"], indirect=True)
-def test_check_passes_rounding_and_fails_mistakes(source, dtype):
-    model = load_model(source, dtype=dtype)
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [("demo", {}), ("llava", {}), ("diffusionvl", {}), ("idefics3", {"diffusion": BLOCKS})],
+    indirect=["source"],
+)
+def test_check_passes_rounding_and_fails_mistakes(source, options, dtype):
+    model = load_model(source, dtype=dtype, **options)
     findings = contract_findings(model)
     assert (failures(findings), any(finding.caveat for finding in findings)) == ([], False)
-    for mistake in (faults.leaking_padding, faults.positions_that_count_padding):
-        with mistake(model):
-            assert failures(contract_findings(model)) == ["batch independence"]
-
-
-@slow
-def test_check_fails_the_mistakes_of_a_described_model(stock):
-    model = load_model(stock("idefics3"), diffusion=BLOCKS, dtype="bfloat16")
-    assert failures(contract_findings(model)) == []
     for mistake in (faults.leaking_padding, faults.positions_that_count_padding):
         with mistake(model):
             assert failures(contract_findings(model)) == ["batch independence"]
